@@ -1,0 +1,145 @@
+"""Checks a value against a type annotation, converting where no meaning is lost."""
+
+import enum
+import math
+import numbers
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """The range of a number, as in `Annotated[float, Bounds(above=0, most=1)]`."""
+
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+
+    def admits(self, value: float) -> bool:
+        return (
+            (self.least is None or value >= self.least)
+            and (self.above is None or value > self.above)
+            and (self.most is None or value <= self.most)
+        )
+
+    def __str__(self) -> str:
+        limits = {"at least": self.least, "above": self.above, "at most": self.most}
+        return " and ".join(f"{word} {x:g}" for word, x in limits.items() if x is not None)
+
+
+@dataclass(frozen=True)
+class Quick:
+    """The most that a budget may be under --quick, as in `Annotated[Count, Quick(4)]`."""
+
+    most: float
+
+
+Count = Annotated[int, Bounds(least=1)]
+Natural = Annotated[int, Bounds(least=0)]
+Positive = Annotated[float, Bounds(above=0)]
+NonNegative = Annotated[float, Bounds(least=0)]
+Share = Annotated[float, Bounds(least=0, most=1)]
+
+_WORDS: dict[object, str] = {
+    bool: "True or False",
+    float: "a finite number",
+    int: "a whole number",
+    str: "text in quotes",
+    types.NoneType: "None",
+    np.ndarray: "an array",
+    Callable: "a function",
+}
+
+
+class Mismatch(Exception):
+    """A value does not fit its annotation. The message reads on from the setting's name."""
+
+    def __init__(self, hint: Any, value: object) -> None:
+        kind = getattr(type(value), "kind", None)
+        shown = f"@{kind}()" if isinstance(kind, str) else repr(value)
+        super().__init__(f"must be {_in_words(hint)}, not {shown[:80]}")
+
+
+def conform(value: Any, hint: Any) -> Any:
+    """The value in the annotated type: lists become tuples, and 1e3 the count 1000."""
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return value
+    if origin is Annotated:
+        try:
+            result = conform(value, parts[0])
+        except Mismatch:
+            if parts[0] in (int, float):
+                raise Mismatch(hint, value) from None
+            raise
+        if all(limit.admits(result) for limit in parts[1:] if isinstance(limit, Bounds)):
+            return result
+    elif origin in (typing.Union, types.UnionType):
+        for option in parts:
+            try:
+                return conform(value, option)
+            except Mismatch:
+                continue
+    elif origin is Literal:
+        if isinstance(value, str | int) and value in parts:
+            return value
+    elif origin is tuple:
+        if isinstance(value, list | tuple | range):
+            hints = [parts[0]] * len(value) if parts[-1] is Ellipsis else parts
+            if len(hints) == len(value):
+                return tuple(map(conform, value, hints))
+    elif origin in (Mapping, dict):
+        if isinstance(value, Mapping):
+            return {conform(k, parts[0]): conform(v, parts[1]) for k, v in value.items()}
+    else:
+        return _conform_single(value, origin or hint)
+    raise Mismatch(hint, value)
+
+
+def _conform_single(value: Any, wanted: type) -> Any:
+    if wanted in (int, float):
+        if isinstance(value, numbers.Real) and not isinstance(value, bool):
+            if wanted is int and isinstance(value, numbers.Integral):
+                return int(value)
+            if _is_finite(value) and (wanted is float or float(value).is_integer()):
+                return wanted(value)
+    elif wanted is bool and isinstance(value, np.bool_):
+        return bool(value)
+    elif isinstance(value, wanted):
+        return value
+    elif issubclass(wanted, enum.StrEnum) and isinstance(value, str) and value in list(wanted):
+        return wanted(value)
+    raise Mismatch(wanted, value)
+
+
+def _is_finite(value: numbers.Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:
+        return False
+
+
+def _in_words(hint: Any) -> str:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        limits = [str(limit) for limit in parts[1:] if isinstance(limit, Bounds)]
+        return ", ".join([_in_words(parts[0]), *limits])
+    if origin in (typing.Union, types.UnionType):
+        return ", or ".join(map(_in_words, parts))
+    if origin is Literal:
+        return "one of " + ", ".join(map(repr, parts))
+    if origin is tuple:
+        if parts[-1] is Ellipsis:
+            return f"a list in which each item is {_in_words(parts[0])}"
+        return f"a list of {len(parts)} items"
+    if origin in (Mapping, dict):
+        return f"a dictionary in which each value is {_in_words(parts[1])}"
+    wanted = origin or hint
+    if isinstance(wanted, enum.EnumMeta):
+        return "one of " + ", ".join(repr(str(member)) for member in wanted.__members__.values())
+    return _WORDS.get(wanted) or f"an object of type {wanted.__name__}"

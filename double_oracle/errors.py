@@ -1,0 +1,28 @@
+"""The errors that blame the input rather than the program."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake that the user can fix. The command line prints it and exits with status 2."""
+
+
+class SettingError(UserError):
+    """One setting of one object is wrong. The config loader adds the line that set it."""
+
+    def __init__(self, owner: str, setting: str, problem: str) -> None:
+        super().__init__(owner, setting, problem)
+        self.owner, self.setting, self.problem = owner, setting, problem
+
+    def __str__(self) -> str:
+        return f"{self.owner}.{self.setting} {self.problem}"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them all when none is near."""
+    by_lower_case = {option.lower(): option for option in sorted(known)}
+    near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    if near:
+        return f"Did you mean {by_lower_case[near[0]]}?"
+    return f"The choices are: {', '.join(by_lower_case.values()) or 'none'}."

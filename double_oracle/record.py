@@ -1,0 +1,131 @@
+"""What a run has found so far. Every report is a view of this, and none of it needs torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from double_oracle.arrays import Floats
+from double_oracle.checking import Count
+from double_oracle.empirical import Cell, EmpiricalGame
+from double_oracle.settings import Settings
+from double_oracle.sides import Side
+from double_oracle.solvers.bimatrix import Profile
+
+StopReason = Literal["no_gain", "epoch_limit", "time_limit"]
+
+
+class Estimate(Settings, kind="Estimate", configurable=False):
+    """A mean with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Curve(Settings, kind="Curve", configurable=False):
+    """One figure through one training job, against the game steps spent, which rise strictly."""
+
+    steps: tuple[int, ...]
+    values: tuple[float, ...]
+
+
+class Member(Settings, kind="Member", configurable=False):
+    """A strategy as the reports know it: a name unique on its side, and what it does in words."""
+
+    name: str
+    description: str
+
+
+class Yardstick(Settings, kind="Yardstick", configurable=False):
+    """The simple strategy that a learner had to beat, with its gain on the response's episodes."""
+
+    description: str
+    gain: Estimate
+
+
+class Trial(Settings, kind="Trial", configurable=False):
+    """A response, and its gain over the previous equilibrium on fresh episodes."""
+
+    member: Member
+    gain: Estimate
+    admitted: bool
+    curves: Mapping[str, Curve]
+    yardstick: Yardstick | None
+
+
+class Epoch(Settings, kind="Epoch", configurable=False):
+    """One turn of the loop. Epoch 1 adds the opening strategies, and has no trials or targets.
+
+    targets: the mixtures that this epoch's responses were trained against.
+    cells: the episodes simulated in this epoch.
+    finished: seconds since 1970.
+    """
+
+    number: Count
+    targets: Mapping[Side, Floats]
+    trials: Mapping[Side, Trial]
+    added: Mapping[Side, tuple[Member, ...]]
+    cells: tuple[Cell, ...]
+    equilibrium: Mapping[Side, Floats]
+    value: Mapping[Side, Estimate]
+    seconds: float
+    finished: float
+
+    @property
+    def profile(self) -> Profile:
+        return Profile(self.equilibrium[Side.DEFENDER], self.equilibrium[Side.ATTACKER])
+
+
+class Showing(Settings, kind="Showing", configurable=False):
+    """The defender's payoff against one attacker on held-out episodes, and the game's measures."""
+
+    attacker: Member
+    payoff: Estimate
+    measures: Mapping[str, Floats]
+
+
+class Standing(Settings, kind="Standing", configurable=False):
+    """How one defence fares. `curves` are those of the new attacker trained against it."""
+
+    unattacked: Showing | None
+    worst_case: Showing
+    curves: Mapping[str, Curve]
+
+
+class Verdict(Settings, kind="Verdict", configurable=False):
+    """The answer that a run ends with. `episodes` counts the held-out episodes of each figure."""
+
+    stop_reason: StopReason
+    opening: Standing
+    equilibrium: Standing
+    episodes: Count
+    seconds: float
+    finished: float
+
+
+@dataclass(kw_only=True)
+class Record:
+    """A run up to its last completed epoch.
+
+    payoff_name: what the defender's payoff is, such as "final accuracy".
+    config: the complete settings as gin text.
+    verdict: None until the run ends, and again while it is being extended.
+    """
+
+    payoff_name: str
+    config: str
+    members: dict[Side, list[Member]] = field(default_factory=lambda: {side: [] for side in Side})
+    game: EmpiricalGame = field(default_factory=EmpiricalGame)
+    history: list[Epoch] = field(default_factory=list)
+    verdict: Verdict | None = None
+
+    def names(self, side: Side) -> list[str]:
+        return [member.name for member in self.members[side]]
+
+    def append(self, epoch: Epoch) -> None:
+        for side, members in epoch.added.items():
+            self.members[side].extend(members)
+        self.game.grow((len(self.members[Side.DEFENDER]), len(self.members[Side.ATTACKER])))
+        for cell in epoch.cells:
+            self.game.add(cell)
+        self.history.append(epoch)

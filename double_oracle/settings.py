@@ -1,0 +1,105 @@
+"""The base of every object that a config can build and a file can hold."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
+
+import numpy as np
+
+from double_oracle.checking import Mismatch, conform
+from double_oracle.errors import SettingError, UserError
+
+KINDS: dict[str, type["Settings"]] = {}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings:
+    """A frozen, keyword-only dataclass that checks its fields against their annotations.
+
+    `class Krum(Rule, kind="Krum")` registers the class. The kind is its name in gin and in saved
+    files, so the class itself may be renamed or moved. With `configurable=False` it is known to
+    files only. Building one must not touch files: opening a saved strategy builds them.
+    """
+
+    kind: ClassVar[str | None] = None
+    configurable: ClassVar[bool] = False
+
+    def __init_subclass__(cls, *, kind: str | None = None, configurable: bool = True) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)  # type: ignore[call-overload]
+        cls.kind, cls.configurable = kind, configurable and kind is not None
+        if kind is None:
+            return
+        # A notebook cell that runs twice defines the same class twice; the newer one wins.
+        taken = KINDS.get(kind, cls)
+        if _path(taken) != _path(cls):
+            raise UserError(f"{_path(cls)} cannot take the name {kind}: {_path(taken)} has it.")
+        KINDS[kind] = cls
+
+    def __post_init__(self) -> None:
+        for name, hint in hints_of(type(self)).items():
+            try:
+                object.__setattr__(self, name, conform(getattr(self, name), hint))
+            except Mismatch as mismatch:
+                self.refuse(name, f"{mismatch}.")
+        self.validate()
+
+    def validate(self) -> None:
+        """Override to refuse combinations of settings. Each one alone is already checked."""
+
+    def refuse(self, setting: str, problem: str) -> NoReturn:
+        """Raises an error that reads "Kind.setting problem"."""
+        raise SettingError(self.kind or type(self).__name__, setting, problem)
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some settings changed."""
+        return type(self)(**(settings_of(self) | changes))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Settings)
+            and type(other) is type(self)
+            and _same(settings_of(self), settings_of(other))
+        )
+
+    def __hash__(self) -> int:
+        simple = (x for x in settings_of(self).values() if isinstance(x, int | float | str))
+        return hash((type(self), *simple))
+
+
+@functools.cache
+def hints_of(cls: type[Settings]) -> dict[str, Any]:
+    """Each field's annotation, with its Bounds and Quick marks."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+
+
+def settings_of(item: Settings) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in hints_of(type(item))}
+
+
+def parts_of(value: object) -> Iterator[Settings]:
+    """Every Settings object within a value, the outermost first."""
+    if isinstance(value, Settings):
+        yield value
+        value = settings_of(value)
+    if isinstance(value, Mapping):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        for item in value:
+            yield from parts_of(item)
+
+
+def _path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return bool(np.array_equal(a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return bool(a == b)

@@ -1,0 +1,1 @@
+"""Equilibria of finite two-player games. Nothing here needs torch."""
