@@ -2,7 +2,6 @@
 
 import enum
 import math
-import numbers
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -103,8 +102,8 @@ def conform(value: Any, hint: Any) -> Any:
 
 def _conform_single(value: Any, wanted: type) -> Any:
     if wanted in (int, float):
-        if isinstance(value, numbers.Real) and not isinstance(value, bool):
-            if wanted is int and isinstance(value, numbers.Integral):
+        if isinstance(value, int | float | np.integer | np.floating) and type(value) is not bool:
+            if wanted is int and isinstance(value, int | np.integer):
                 return int(value)
             if _is_finite(value) and (wanted is float or float(value).is_integer()):
                 return wanted(value)
@@ -117,7 +116,7 @@ def _conform_single(value: Any, wanted: type) -> Any:
     raise Mismatch(wanted, value)
 
 
-def _is_finite(value: numbers.Real) -> bool:
+def _is_finite(value: typing.SupportsFloat) -> bool:
     try:
         return math.isfinite(value)
     except OverflowError:
@@ -140,6 +139,6 @@ def _in_words(hint: Any) -> str:
     if origin in (Mapping, dict):
         return f"a dictionary in which each value is {_in_words(parts[1])}"
     wanted = origin or hint
-    if isinstance(wanted, enum.EnumMeta):
-        return "one of " + ", ".join(repr(str(member)) for member in wanted.__members__.values())
+    if issubclass(wanted, enum.StrEnum):
+        return "one of " + ", ".join(repr(member.value) for member in wanted)
     return _WORDS.get(wanted) or f"an object of type {wanted.__name__}"

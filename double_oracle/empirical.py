@@ -106,7 +106,8 @@ class EmpiricalGame:
         for start, end in zip([0, *ends[:-1]], ends, strict=True):
             rows, columns = np.nonzero(self._counts >= end)
             cells = [
-                self._cells[at].payoffs[:, start:end] for at in zip(rows, columns, strict=True)
+                self._cells[at].payoffs[:, start:end]
+                for at in zip(rows.tolist(), columns.tolist(), strict=True)
             ]
             blocks.append((rows, columns, np.stack(cells, axis=1)))
         for _ in range(times):

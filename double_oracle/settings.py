@@ -1,7 +1,6 @@
 """The base of every object that a config can build and a file can hold."""
 
 import dataclasses
-import functools
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
@@ -12,6 +11,7 @@ from double_oracle.checking import Mismatch, conform
 from double_oracle.errors import SettingError, UserError
 
 KINDS: dict[str, type["Settings"]] = {}
+_HINTS: dict[type["Settings"], dict[str, Any]] = {}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -27,7 +27,7 @@ class Settings:
     configurable: ClassVar[bool] = False
 
     def __init_subclass__(cls, *, kind: str | None = None, configurable: bool = True) -> None:
-        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
         cls.kind, cls.configurable = kind, configurable and kind is not None
         if kind is None:
             return
@@ -68,11 +68,12 @@ class Settings:
         return hash((type(self), *simple))
 
 
-@functools.cache
 def hints_of(cls: type[Settings]) -> dict[str, Any]:
     """Each field's annotation, with its Bounds and Quick marks."""
-    hints = typing.get_type_hints(cls, include_extras=True)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    if cls not in _HINTS:
+        hints = typing.get_type_hints(cls, include_extras=True)
+        _HINTS[cls] = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+    return _HINTS[cls]
 
 
 def settings_of(item: Settings) -> dict[str, Any]:
