@@ -25,6 +25,7 @@ class Settings:
 
     kind: ClassVar[str | None] = None
     configurable: ClassVar[bool] = False
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls, *, kind: str | None = None, configurable: bool = True) -> None:
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
