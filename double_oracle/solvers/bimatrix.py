@@ -50,8 +50,14 @@ class Bimatrix:
     def regrets(self, profile: Profile) -> tuple[float, float]:
         """What each player would gain by its best deviation."""
         x, y = profile
-        rows, columns = self.row @ y, x @ self.column
+        rows, columns = _centred(self.row) @ y, x @ _centred(self.column)
         return float(x @ (rows.max() - rows)), float((columns.max() - columns) @ y)
+
+
+def _centred(payoffs: Floats) -> Floats:
+    # Left in, an offset's rounding error would pass for regret.
+    centred: Floats = payoffs - (payoffs.min() / 2 + payoffs.max() / 2)
+    return centred
 
 
 def _matrix(payoffs: ArrayLike, player: str) -> Floats:

@@ -14,8 +14,8 @@ class ExactTableau:
     payoffs: [the opponent's strategies, own strategies], the opponent's, as positive integers.
     `own` labels the variables z, and `other` the constraints' slacks.
 
-    Entries are integer numerators over one denominator, so no step needs a greatest common
-    divisor (integer pivoting; von Stengel 2007, "Equilibrium computation for two-player games").
+    Entries are integer numerators over one denominator, the last pivot. Every division by it is
+    exact, so no step needs a greatest common divisor.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class ExactTableau:
         return self.nonbasic[column]
 
     def leaving_row(self, column: int) -> int:
-        """The lexicographic minimum ratio test, which has one winner even at a degenerate vertex."""
+        """The lexicographic minimum ratio test: it has one winner even at a degenerate vertex."""
         rows = self._rows
         self._budget.spend(self._work(len(rows)))
         tied = self._least_ratios([i for i, row in enumerate(rows) if row[column] > 0], -1, column)
