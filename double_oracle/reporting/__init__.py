@@ -1,0 +1,1 @@
+"""Views of a run's record, for people. They know no particular game and need no torch."""

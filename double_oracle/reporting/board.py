@@ -1,0 +1,130 @@
+"""Keeps a run's TensorBoard folder in step with its record. docs/tensorboard.md lists the tags."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from double_oracle.record import Record, Verdict
+from double_oracle.reporting import charts, drawing, events, heat_map, pages, scalars, wording
+from double_oracle.reporting.events import EventFile, Value
+from double_oracle.sides import Side
+
+# Pictures take about half a second an epoch, which a long run of quick epochs cannot afford.
+ALWAYS_DRAWN = 8
+SECONDS_BETWEEN_PICTURES = 30.0
+
+
+class Board:
+    """A view and nothing more: the first `show` rebuilds it, whatever a killed run left behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: EventFile | None = None
+        self._epochs = 0
+        self._drawn = 0
+        self._verdict: Verdict | None = None
+        self._verdict_folder: Path | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def show(self, record: Record) -> None:
+        """Adds whatever is new in the record, and takes down a verdict that it no longer holds."""
+        file = self._file or self._open(record)
+        if self._verdict_folder and record.verdict is not self._verdict:
+            events.remove_runs(self._verdict_folder)
+            self._verdict = self._verdict_folder = None
+        for past in _states(record, self._epochs):
+            self._add_epoch(file, past)
+        if record.verdict and not self._verdict:
+            if self._drawn < self._epochs:
+                self._draw(file, record)
+            self._add_verdict(record, record.verdict)
+        file.flush()
+
+    def _open(self, record: Record) -> EventFile:
+        self._file = events.start_afresh(self._folder)
+        self._epochs = self._drawn = 0
+        self._verdict = self._verdict_folder = None
+        config = events.text("4_config", pages.config(record))
+        self._file.add(0, time.time(), [config, scalars.layout()])
+        return self._file
+
+    def _add_epoch(self, file: EventFile, record: Record) -> None:
+        epoch = record.history[-1]
+        file.add(epoch.number, epoch.finished, scalars.of_epoch(record))
+        for side, trial in epoch.trials.items():
+            # Epoch and side make the folder unique, so the name may lose what a path cannot hold.
+            name = re.sub(r"[^A-Za-z0-9-]+", "_", trial.member.name)[:40]
+            folder = self._folder / f"epoch-{epoch.number}" / f"{side}-{name}"
+            events.write_run(folder, epoch.finished, scalars.training(side, trial.curves))
+        self._epochs = epoch.number
+        waited = sum(past.seconds for past in record.history[self._drawn :])
+        if epoch.number <= ALWAYS_DRAWN or waited >= SECONDS_BETWEEN_PICTURES:
+            self._draw(file, record)
+
+    def _draw(self, file: EventFile, record: Record) -> None:
+        epoch = record.history[-1]
+        with drawing.style():
+            values = list(_pictures(record))
+        values.append(events.text("2_equilibrium", pages.equilibrium(record)))
+        if any(past.trials for past in record.history):
+            values.append(events.text("3_responses", pages.responses(record)))
+        file.add(epoch.number, epoch.finished, values)
+        measures = scalars.measures("2_measures", record.game.measures(epoch.profile))
+        events.write_run(self._folder / f"epoch-{epoch.number}", epoch.finished, measures)
+        self._drawn = epoch.number
+
+    def _add_verdict(self, record: Record, verdict: Verdict) -> None:
+        # A running TensorBoard forgets only whole runs, so each verdict has runs of its own.
+        folder = self._folder / f"verdict-{self._epochs}"
+        self._verdict, self._verdict_folder = verdict, folder
+        with drawing.style():
+            values = [events.picture("1_overview/0_verdict", charts.answer(record, verdict))]
+            for name in verdict.opening.worst_case.measures:
+                tag = scalars.tag_of("2_measures/verdict", name)
+                values.append(events.picture(tag, charts.measure(verdict, name)))
+        values += [events.text("1_verdict", pages.verdict(record, verdict))]
+        values += scalars.of_verdict(verdict)
+        events.write_run(folder, verdict.finished, {}, values, self._epochs)
+        for defence, standing in wording.standings(verdict).items():
+            curves = scalars.training(Side.ATTACKER, standing.curves)
+            events.write_run(folder / f"attacker-against-{defence}", verdict.finished, curves)
+            showings = {"unattacked": standing.unattacked, "worst-case": standing.worst_case}
+            for attack, showing in showings.items():
+                if showing:
+                    curves = scalars.measures("verdict_measures", showing.measures)
+                    events.write_run(folder / f"{defence}-{attack}", verdict.finished, curves)
+
+
+def _states(record: Record, shown: int) -> Iterator[Record]:
+    """The record as it stood after each epoch that has not been shown."""
+    if len(record.history) == shown + 1:
+        yield record
+    elif len(record.history) > shown:
+        # Later epochs add episodes to old cells, so a corner of today's game would not do.
+        past = Record(payoff_name=record.payoff_name, config=record.config)
+        for epoch in record.history:
+            past.append(epoch)
+            if epoch.number > shown:
+                yield past
+
+
+def _pictures(record: Record) -> Iterator[Value]:
+    """TensorBoard sorts by tag and opens the first two groups, hence the numbers."""
+    for place, side in enumerate(Side, start=1):
+        yield events.picture(f"1_overview/{place}_{side}_weights", charts.weights(record, side))
+    yield events.picture("1_overview/3_value_and_gains", charts.progress(record))
+    for side in heat_map.sides_to_draw(record):
+        small = heat_map.payoffs(record, side, heat_map.AT_A_GLANCE)
+        yield events.picture(f"1_overview/{4 + side.player}_{side}_payoffs", small)
+        if max(record.game.shape) > heat_map.AT_A_GLANCE:
+            large = heat_map.payoffs(record, side, heat_map.ENLARGED)
+            yield events.picture(f"payoffs/{side}", large)

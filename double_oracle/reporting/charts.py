@@ -1,0 +1,136 @@
+"""Pictures of the run so far: weights, value and gains by epoch, and the verdict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from double_oracle.record import Estimate, Record, Verdict
+from double_oracle.reporting import drawing, wording
+from double_oracle.reporting.drawing import COLOURS, GREY, label
+from double_oracle.reporting.wording import Digits
+from double_oracle.sides import Side
+
+MOST_MARKERS = 40
+
+
+def weights(record: Record, side: Side) -> Figure:
+    """Stacked bars. The strategies that matter most are named, and the rest share a grey."""
+    names, epochs = record.names(side), len(record.history)
+    table = np.zeros((len(names), epochs))
+    for column, epoch in enumerate(record.history):
+        table[: len(epoch.equilibrium[side]), column] = epoch.equilibrium[side]
+    # The present counts as much as all the past, so the answer's main strategies are named.
+    importance = table[:, -1] + table.mean(axis=1)
+    played = [i for i in wording.heaviest_first(importance) if importance[i] > 0]
+    named, others = sorted(played[: len(COLOURS)]), played[len(COLOURS) :]
+    # With few strategies each keeps its colour from one epoch's picture to the next.
+    shades = named if len(names) <= len(COLOURS) else range(len(named))
+    bands = [(label(names[i]), table[i], COLOURS[c]) for i, c in zip(named, shades, strict=True)]
+    if others:
+        bands.append((f"{len(others)} others", table[others].sum(axis=0), GREY))
+
+    figure = drawing.figure(f"The {side}'s equilibrium by epoch")
+    axes = figure.subplots()
+    edges, floor = np.arange(epochs + 1) + 0.5, np.zeros(epochs)
+    patches = []
+    for _, band, colour in bands:
+        patches.append(axes.stairs(floor + band, edges, baseline=floor, fill=True, color=colour))
+        floor = floor + band
+    if epochs <= MOST_MARKERS:
+        axes.vlines(edges, 0, 1, color="white", linewidth=min(3, 24 / epochs))
+    entries = [f"{name}\n{wording.percent(band[-1])}" for name, band, _ in bands]
+    figure.legend(patches[::-1], entries[::-1], loc="outside right center", labelspacing=0.25)
+    axes.set(ylim=(0, 1), xlabel="epoch")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _epoch_axis(axes, epochs)
+    return figure
+
+
+def progress(record: Record) -> Figure:
+    """The value above, and each side's gains below, where they should fall to zero."""
+    history = record.history
+    figure = drawing.figure("Value and gains, with 95% intervals", height=4.4)
+    top, *lower = figure.subplots(3, sharex=True, height_ratios=(3, 2, 2))
+    values = [epoch.value[Side.DEFENDER] for epoch in history]
+    _band(top, [epoch.number for epoch in history], values, "C2")
+    last = Digits.of(record, Side.DEFENDER).estimate(values[-1])
+    top.set_title(f"{label(record.payoff_name, 26)}: {last}", loc="left")
+    for side, axes, colour in zip(Side, lower, ("C0", "C3"), strict=True):
+        trials = {epoch.number: epoch.trials[side] for epoch in history if side in epoch.trials}
+        axes.axhline(0, color="0.6", linewidth=0.8)
+        _band(axes, list(trials), [trial.gain for trial in trials.values()], colour)
+        constants = {n: trial.yardstick.gain.mean for n, trial in trials.items() if trial.yardstick}
+        if constants:
+            marker = "x" if len(constants) <= MOST_MARKERS else ""
+            axes.plot(list(constants), list(constants.values()), f"{marker}:", color="0.2")
+            axes.set_title(f"dotted: {wording.YARDSTICK}", loc="right", fontsize=9, color="0.3")
+        axes.set_title(f"{side}'s gain", loc="left")
+    lower[-1].set_xlabel("epoch")
+    _epoch_axis(top, len(history))
+    return figure
+
+
+def answer(record: Record, verdict: Verdict) -> Figure:
+    """Each defence unattacked and under its worst attack, as points with their intervals."""
+    digits = Digits.of(record, Side.DEFENDER)
+    figure = drawing.figure(f"Verdict on {wording.count(verdict.episodes, 'held-out episode')}")
+    panels = figure.subplots(2, sharex=True)
+    titles = (f"Opening defence ({label(record.names(Side.DEFENDER)[0])})", "Equilibrium defence")
+    standings = wording.standings(verdict).values()
+    for axes, title, standing in zip(panels, titles, standings, strict=True):
+        worst = standing.worst_case
+        rows = [(f"worst found: {label(worst.attacker.name)}", worst.payoff, "C3")]
+        if standing.unattacked:
+            rows.append(("unattacked", standing.unattacked.payoff, "C0"))
+        for y, (attack, payoff, colour) in enumerate(rows):
+            axes.axhline(y, color="0.9", linewidth=1)
+            axes.plot([payoff.low, payoff.high], [y, y], "|-", color=colour, linewidth=2)
+            axes.plot(payoff.mean, y, "o", color=colour)
+            across = axes.get_yaxis_transform()
+            axes.text(0.0, y + 0.2, attack, transform=across, color=colour, fontsize=9.5)
+            axes.text(1.0, y + 0.2, digits.estimate(payoff), transform=across, ha="right")
+        axes.set(ylim=(-0.4, len(rows) - 0.3), yticks=[])
+        axes.set_title(title, loc="left", fontweight="bold")
+        axes.spines["left"].set_visible(False)
+    panels[-1].set_xlabel(f"{label(record.payoff_name, 34)}, with 95% intervals")
+    return figure
+
+
+def measure(verdict: Verdict, name: str) -> Figure:
+    """One of the game's measures through an episode, for each row of the verdict."""
+    figure = drawing.figure(f"Held-out {label(name, 26)} by step")
+    axes = figure.subplots()
+    for (defence, standing), colour in zip(
+        wording.standings(verdict).items(), ("C1", "C0"), strict=True
+    ):
+        worst = standing.worst_case
+        for showing, attack, line in (
+            (standing.unattacked, "unattacked", "--"),
+            (worst, f"under {label(worst.attacker.name)}", "-"),
+        ):
+            if showing and name in showing.measures:
+                y = showing.measures[name]
+                look = "o" if len(y) == 1 else line
+                axes.plot(range(1, len(y) + 1), y, look, color=colour, label=f"{defence}, {attack}")
+    axes.set_xlabel("step")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    figure.legend(loc="outside lower center", handlelength=2.2, labelspacing=0.25)
+    return figure
+
+
+def _band(axes: Axes, epochs: list[int], estimates: Sequence[Estimate], colour: str) -> None:
+    low, high = [x.low for x in estimates], [x.high for x in estimates]
+    few = len(epochs) <= MOST_MARKERS
+    if few:
+        axes.vlines(epochs, low, high, color=colour, alpha=0.35, linewidth=4)
+    else:
+        axes.fill_between(epochs, low, high, color=colour, alpha=0.25, linewidth=0)
+    axes.plot(epochs, [x.mean for x in estimates], "o-" if few else "-", color=colour, markersize=3)
+
+
+def _epoch_axis(axes: Axes, last: int) -> None:
+    axes.set_xlim(0.5, last + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))

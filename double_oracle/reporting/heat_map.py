@@ -1,0 +1,87 @@
+"""The empirical game as a picture, with the equilibrium's support marked."""
+
+import numpy as np
+from matplotlib.collections import PatchCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from double_oracle.arrays import Floats
+from double_oracle.record import Record
+from double_oracle.reporting import drawing, wording
+from double_oracle.sides import Side
+
+# Strategies a side: what can be read at the size TensorBoard first shows, and when enlarged.
+AT_A_GLANCE = 10
+ENLARGED = 32
+
+
+def sides_to_draw(record: Record) -> list[Side]:
+    """In a constant-sum game the attacker's payoffs add nothing."""
+    game = record.game.means()
+    # Games may compute their payoffs in single precision.
+    rounding = 1e-6 * max(np.abs(game.row).max(), np.abs(game.column).max())
+    return [Side.DEFENDER] if np.ptp(game.row + game.column) <= rounding else list(Side)
+
+
+def payoffs(record: Record, side: Side, most: int) -> Figure:
+    """One side's mean payoffs, for up to `most` strategies a side."""
+    game, (x, y) = record.game.means(), record.history[-1].profile
+    rows, columns = _chosen(x, game.row @ y, most), _chosen(y, x @ game.column, most)
+    matrix = (game.row, game.column)[side.player][np.ix_(rows, columns)]
+    numbered = max(matrix.shape) <= AT_A_GLANCE
+    title = drawing.label(wording.payoff_label(record, side), 44)
+    size = (4.6, 4.4) if numbered else (8.0, 7.4)
+    figure = drawing.figure(title[0].upper() + title[1:], *size)
+    axes = figure.subplots()
+    image = axes.imshow(matrix, cmap="Blues", aspect="auto", interpolation="nearest")
+    if numbered:
+        shade = np.asarray(image.norm(matrix))
+        for (i, j), text in np.ndenumerate(_short(matrix)):
+            colour = "white" if shade[i, j] > 0.6 else "black"
+            points = min(10.0, 310 / (len(columns) * max(4, len(text))))
+            axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=points)
+    else:
+        figure.colorbar(image, fraction=0.03, pad=0.02)
+    boxes = [
+        Rectangle((j - 0.5, i - 0.5), 1, 1)
+        for i, j in np.argwhere(np.outer(x[rows], y[columns]) > 0)
+    ]
+    axes.add_collection(
+        PatchCollection(boxes, facecolor="none", edgecolor="C1", linewidth=1.6 if numbered else 0.8)
+    )
+    for axis, owner, shown, mixture in (
+        (axes.yaxis, Side.DEFENDER, rows, x),
+        (axes.xaxis, Side.ATTACKER, columns, y),
+    ):
+        names = record.names(owner)
+        labels = [_tick(names[i], mixture[i]) for i in shown]
+        axis.set_ticks(range(len(shown)), labels, fontsize=9)
+        for tick, i in zip(axis.get_ticklabels(), shown, strict=True):
+            tick.set(color="black" if mixture[i] > 0 else "0.4")
+            if owner is Side.ATTACKER:
+                tick.set(rotation=45, ha="right", rotation_mode="anchor")
+        part = f": the {len(shown)} heaviest of {len(names)}" if len(shown) < len(names) else ""
+        axis.set_label_text(f"{owner}s{part}")
+    axes.set_title("orange: played in the equilibrium", fontsize=9, color="0.3")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    return figure
+
+
+def _chosen(weights: Floats, payoffs: Floats, most: int) -> list[int]:
+    """The heaviest strategies, then those closest to being played, in order of admission."""
+    return sorted(np.lexsort((-payoffs, -weights))[:most].tolist())
+
+
+def _tick(name: str, weight: float) -> str:
+    return drawing.label(name, 16) + (f" ({wording.percent(weight)})" if weight > 0 else "")
+
+
+def _short(matrix: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.str_]]:
+    """A cell has room for about four characters."""
+    size = np.abs(matrix).max()
+    if size and not 0.05 <= size < 1e5:
+        form = "z.1e"
+    else:
+        form = "z.2f" if size < 10 else "z.1f" if size < 100 else "z.0f"
+    return np.array([[format(x, form) for x in row] for row in matrix])

@@ -1,0 +1,51 @@
+"""The Text tab: the equilibrium, the responses, the verdict and the config, as Markdown."""
+
+import re
+
+from double_oracle.record import Record, Verdict
+from double_oracle.reporting import tables, wording
+from double_oracle.reporting.wording import Digits
+from double_oracle.sides import Side
+
+
+def equilibrium(record: Record) -> str:
+    epoch = record.history[-1]
+    value = Digits.of(record, Side.DEFENDER).estimate(epoch.value[Side.DEFENDER])
+    lead = f"After epoch {epoch.number}, the {wording.payoff_label(record, Side.DEFENDER)} is"
+    mixtures = [_table(tables.mixture(record, side)) for side in Side]
+    return "\n\n".join([_escape(f"{lead} {value}."), *mixtures])
+
+
+def responses(record: Record) -> str:
+    return _table(tables.responses(record))
+
+
+def verdict(record: Record, verdict: Verdict) -> str:
+    return "\n\n".join(
+        [
+            _escape(wording.why_it_stopped(record, verdict)),
+            _table(tables.answer(record, verdict)),
+            _table(tables.worst_attacks(verdict)),
+        ]
+    )
+
+
+def config(record: Record) -> str:
+    """An indented block, because no text within one can end it."""
+    lines = record.config.encode(errors="backslashreplace").decode().splitlines()
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _table(table: tables.Table) -> str:
+    used = [i for i in range(len(table.header)) if any(row[i] for row in table.rows)]
+    lines = [[_escape(row[i]) for i in used] for row in (table.header, *table.rows)]
+    lines.insert(1, ["---"] * len(used))
+    grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return f"### {_escape(table.title)}\n\n{grid}\n\n{_escape(table.note)}".rstrip()
+
+
+def _escape(text: str) -> str:
+    """Character references work in every context, which backslashes do not."""
+    return re.sub(
+        r"[\\`*_|#<>&]|\](?=[(\[:])", lambda c: f"&#{ord(c[0])};", wording.printable(text)
+    )

@@ -1,0 +1,131 @@
+"""The tables that both views show, as plain text that each lays out in its own way."""
+
+from dataclasses import dataclass
+
+from double_oracle.record import Record, Verdict
+from double_oracle.reporting import wording
+from double_oracle.reporting.wording import Digits
+from double_oracle.sides import Side
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """`figures` are the indices of the columns that hold numbers. `note` goes underneath."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    figures: tuple[int, ...]
+    note: str = ""
+
+
+def mixture(record: Record, side: Side, *, most: int | None = None) -> Table:
+    """Every strategy by falling weight or, with `most`, up to that many of the support."""
+    weights, members = record.history[-1].equilibrium[side], record.members[side]
+    order, note = wording.heaviest_first(weights), ""
+    if most is not None:
+        support = [i for i in order if weights[i] > 0]
+        order, rest = support[:most], support[most:]
+        if rest:
+            note = f"And {len(rest)} more, with {wording.percent(weights[rest].sum())} in all."
+    return Table(
+        title=f"The {side}'s equilibrium plays {(weights > 0).sum()} of its {len(members)}"
+        f" {'strategy' if len(members) == 1 else 'strategies'}",
+        header=("Weight", "Strategy", "What it does"),
+        rows=[
+            (wording.percent(weights[i]), members[i].name, members[i].description) for i in order
+        ],
+        figures=(0,),
+        note=note,
+    )
+
+
+def responses(record: Record) -> Table:
+    """Every response that was tried, the newest first."""
+    digits = {side: Digits.of(record, side) for side in Side}
+    rows: list[tuple[str, ...]] = []
+    for epoch in reversed(record.history):
+        for side, trial in epoch.trials.items():
+            yardstick = trial.yardstick
+            rows.append(
+                (
+                    str(epoch.number),
+                    side,
+                    trial.member.name,
+                    "yes" if trial.admitted else "no",
+                    digits[side].estimate(trial.gain),
+                    digits[side].estimate(yardstick.gain) if yardstick else "",
+                    trial.member.description,
+                    yardstick.description if yardstick else "",
+                )
+            )
+    return Table(
+        title="Responses tried",
+        header=(
+            *("Epoch", "Side", "Response", "Admitted", "Gain", "Constant's gain"),
+            *("What the response does", wording.YARDSTICK.capitalize()),
+        ),
+        rows=rows,
+        figures=(0, 4, 5),
+        note="Gains are over the previous equilibrium, on fresh episodes, with 95% intervals.",
+    )
+
+
+def against_yardsticks(record: Record, *, most: int) -> Table:
+    """Each side's latest `most` responses that had a yardstick to beat."""
+    rows: list[tuple[str, ...]] = []
+    left_out = 0
+    for side in Side:
+        gain = Digits.of(record, side).gain
+        trials = [epoch.trials[side] for epoch in record.history if side in epoch.trials]
+        found = [
+            (
+                trial.member.name,
+                "yes" if trial.admitted else "no",
+                gain(trial.gain.mean),
+                gain(trial.yardstick.gain.mean),
+                trial.yardstick.description,
+            )
+            for trial in trials
+            if trial.yardstick
+        ]
+        rows += [(side, *row) for row in found[-most:]]
+        left_out += len(found[:-most])
+    return Table(
+        title=f"Gains of the learned responses, beside those of the {wording.YARDSTICK}s",
+        header=("Side", "Response", "Admitted", "Gain", "Constant", "Which constant"),
+        rows=rows,
+        figures=(3, 4),
+        note=f"TensorBoard lists {wording.count(left_out, 'earlier response')}." * (left_out > 0),
+    )
+
+
+def answer(record: Record, verdict: Verdict) -> Table:
+    """The opening and the equilibrium defence, each unattacked and under its worst attack."""
+    digits = Digits.of(record, Side.DEFENDER)
+    labels = {"opening": f"opening ({record.names(Side.DEFENDER)[0]})"}
+    rows: list[tuple[str, ...]] = []
+    for defence, standing in wording.standings(verdict).items():
+        label, worst = labels.get(defence, defence), standing.worst_case
+        if standing.unattacked:
+            rows.append((label, "none", digits.estimate(standing.unattacked.payoff)))
+        rows.append((label, f"worst found: {worst.attacker.name}", digits.estimate(worst.payoff)))
+    return Table(
+        title=f"The {wording.payoff_label(record, Side.DEFENDER)}"
+        f" on {wording.count(verdict.episodes, 'held-out episode')}",
+        header=("Defence", "Attack", "Mean [95% interval]"),
+        rows=rows,
+        figures=(2,),
+    )
+
+
+def worst_attacks(verdict: Verdict) -> Table:
+    return Table(
+        title="The worst attacks found",
+        header=("Against", "Attack", "What it does"),
+        rows=[
+            (defence, standing.worst_case.attacker.name, standing.worst_case.attacker.description)
+            for defence, standing in wording.standings(verdict).items()
+        ],
+        figures=(),
+    )

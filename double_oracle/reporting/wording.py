@@ -1,0 +1,95 @@
+"""The words and number formats that the terminal and TensorBoard share."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from double_oracle.arrays import Floats
+from double_oracle.record import Estimate, Record, Standing, Verdict
+from double_oracle.sides import Side
+
+YARDSTICK = "best constant action"
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Writes one side's payoffs to the same number of places, so that they compare at a glance.
+
+    size: the largest payoff, without its sign.
+    """
+
+    size: float
+
+    @classmethod
+    def of(cls, record: Record, side: Side) -> Self:
+        game = record.game.means()
+        return cls(float(np.abs((game.row, game.column)[side.player]).max()) or 1.0)
+
+    def number(self, x: float, sign: str = "") -> str:
+        if not 1e-4 <= self.size < 1e7:
+            return f"{x:{sign}z.2e}"
+        power = math.floor(math.log10(self.size))
+        places = 2 - power if power < 0 else max(0, 3 - power)
+        return f"{x:{sign}z.{places}f}"
+
+    def gain(self, x: float) -> str:
+        text = self.number(x, "+")
+        # An exact game admits gains far below the last place, and those must not read as zero.
+        return f"{x:+.0e}" if float(text) == 0 and abs(x) > 1e-9 * self.size else text
+
+    def estimate(self, x: Estimate) -> str:
+        """The mean and its interval, unless the interval is a point."""
+        if x.high - x.low <= 1e-9 * self.size:
+            return self.number(x.mean)
+        return f"{self.number(x.mean)} [{self.number(x.low)}, {self.number(x.high)}]"
+
+
+def percent(weight: float) -> str:
+    return "<0.1%" if 0 < weight < 0.0005 else f"{weight:z.1%}"
+
+
+def duration(seconds: float) -> str:
+    if round(seconds) < 90:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with control characters spelt out."""
+    text = " ".join(text.split())
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def heaviest_first(weights: Floats) -> list[int]:
+    """Indices by falling weight. Ties stay in order of admission."""
+    return [int(i) for i in np.argsort(-weights, kind="stable")]
+
+
+def payoff_label(record: Record, side: Side) -> str:
+    """Only the defender's payoff has a name."""
+    return f"{side}'s payoff" + (f" ({record.payoff_name})" if side is Side.DEFENDER else "")
+
+
+def standings(verdict: Verdict) -> dict[str, Standing]:
+    return {"opening": verdict.opening, "equilibrium": verdict.equilibrium}
+
+
+def why_it_stopped(record: Record, verdict: Verdict) -> str:
+    reason = {
+        "no_gain": (
+            "neither side found a response that gained enough. "
+            "A longer or different search may still find one."
+        ),
+        "epoch_limit": "it reached the epoch limit. More epochs may change the answer.",
+        "time_limit": "it reached the time limit. More epochs may change the answer.",
+    }[verdict.stop_reason]
+    return f"The run stopped after {count(len(record.history), 'epoch')}: {reason}"
