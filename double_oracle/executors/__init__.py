@@ -1,0 +1,24 @@
+"""Runs pure, seeded jobs, with the same results wherever they run."""
+
+from double_oracle.errors import UserError
+from double_oracle.executors.base import Executor, Job, JobError
+from double_oracle.executors.cores import usable_cores
+from double_oracle.executors.in_process import InProcess
+from double_oracle.executors.pool import Pool
+
+__all__ = ["Executor", "Job", "JobError", "open_executor"]
+
+# Each worker holds its own torch and its own copy of the data.
+_MOST_WORKERS_BY_DEFAULT = 8
+
+
+def open_executor(shared: object, workers: int | None) -> Executor:
+    """An executor whose jobs all receive `shared`. It returns before its workers are ready.
+
+    One worker means this process. None means one for each usable core, and at most 8.
+    """
+    if workers is None:
+        workers = min(usable_cores(), _MOST_WORKERS_BY_DEFAULT)
+    if workers < 1:
+        raise UserError(f"The number of workers must be at least 1, not {workers}.")
+    return InProcess(shared) if workers == 1 else Pool(shared, workers)

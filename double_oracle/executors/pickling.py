@@ -1,0 +1,120 @@
+"""Turns jobs and results into bytes for another process of the same run. Not for files."""
+
+import functools
+import io
+import pickle
+import sys
+from types import CellType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import dill
+import numpy as np
+from numpy.typing import NDArray
+
+from double_oracle.executors import classes, functions
+from double_oracle.executors.importable import is_importable, is_importable_module
+
+_CACHED_FUNCTION = type(functools.cache(len))
+_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # CPython's type flags.
+
+
+def dumps(value: object, known: set[str]) -> bytes:
+    """`known` holds the tokens of the classes that the receiver has, and gains those sent."""
+    try:
+        return _dump(_FastPickler, value, known)
+    except Exception:
+        return _dump(_DillPickler, value, known)
+
+
+def loads(message: bytes | bytearray) -> Any:
+    return dill.loads(message, ignore=True)
+
+
+class _Rules:
+    """What both picklers do differently from the standard one."""
+
+    def __init__(self, known: set[str], whole_classes: bool) -> None:
+        self._known, self._whole_classes = known, whole_classes
+        self._scopes: dict[int, dict[str, Any]] = {}
+        self.sent: set[str] = set()
+
+    def reduce(self, value: Any) -> Any:
+        if isinstance(value, type):
+            return self._reduce_class(value)
+        if isinstance(value, FunctionType | _CACHED_FUNCTION):
+            return self._reduce_function(value)
+        if type(value) is np.ndarray and not (value.flags.forc or value.dtype.hasobject):
+            return _strided, (value.copy(), value.strides, value.flags.writeable)
+        if isinstance(value, CellType):
+            return functions.reduce_cell(value)
+        if isinstance(value, ModuleType):
+            return functions.reduce_module(value)
+        if isinstance(value, TypeVar) and not is_importable_module(value.__module__):
+            return TypeVar, (value.__name__,)
+        if isinstance(value, _FILES) and value not in (sys.__stdout__, sys.__stderr__):
+            # dill would open the file again, which empties it.
+            raise pickle.PicklingError(f"cannot pickle the open file {value.name!r}")
+        return NotImplemented
+
+    def _reduce_class(self, cls: type) -> Any:
+        if is_importable(cls):
+            return cls.__qualname__  # dill would copy a named tuple even so.
+        if cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE:
+            return NotImplemented
+        if (token := classes.token_of(cls)) in self._known:
+            return classes.class_of, (token,)
+        if not self._whole_classes:
+            raise pickle.PicklingError("The contents of a class need dill.")
+        self.sent.add(token)
+        return classes.reduce_class(cls)
+
+    def _reduce_function(self, function: Any) -> Any:
+        if is_importable(function):
+            return function.__qualname__
+        if isinstance(function, FunctionType):
+            return functions.reduce_function(function, self._scopes)
+        return _cached, (function.__wrapped__, function.cache_parameters())
+
+
+class _FastPickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, known: set[str]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.rules = _Rules(known, whole_classes=False)
+
+    def reducer_override(self, value: Any) -> Any:
+        return self.rules.reduce(value)
+
+
+class _DillPickler(dill.Pickler):  # type: ignore[misc]
+    """Slow, being pure Python, but it knows properties, dataclass fields, locks and the like."""
+
+    def __init__(self, file: io.BytesIO, known: set[str]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.rules = _Rules(known, whole_classes=True)
+
+    def reducer_override(self, value: Any) -> Any:
+        return self.rules.reduce(value)
+
+
+def _dump(kind: type[_FastPickler | _DillPickler], value: object, known: set[str]) -> bytes:
+    file = io.BytesIO()
+    pickler = kind(file, known)
+    pickler.dump(value)
+    known |= pickler.rules.sent
+    return file.getvalue()
+
+
+def _cached(function: FunctionType, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _strided(values: NDArray[Any], strides: tuple[int, ...], writeable: bool) -> NDArray[Any]:
+    """Restores a view's layout, which pickle drops and which decides the order of a sum."""
+    reach = [stride * (size - 1) for stride, size in zip(strides, values.shape, strict=True)]
+    memory = np.empty(sum(map(abs, reach)) + values.itemsize, np.uint8)
+    offset = -sum(step for step in reach if step < 0)
+    array: NDArray[Any] = np.ndarray(values.shape, values.dtype, memory.data, offset, strides)
+    array[...] = values
+    array.flags.writeable = writeable
+    return array

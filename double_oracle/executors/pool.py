@@ -1,0 +1,114 @@
+"""Runs jobs on worker processes that live as long as the executor."""
+
+import weakref
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from queue import SimpleQueue
+from typing import Any
+
+from double_oracle.errors import UserError
+from double_oracle.executors import pickling
+from double_oracle.executors.base import Executor, Job, JobError, T, failure_of
+from double_oracle.executors.worker import Answers, Worker
+
+ATTEMPTS = 3
+
+
+class Pool(Executor):
+    def __init__(self, shared: object, size: int) -> None:
+        try:
+            self._shared = pickling.dumps(shared, known=set())
+        except Exception as error:
+            raise UserError(
+                f"{type(shared).__name__} cannot be sent to worker processes: {error}. "
+                "Remove what cannot be pickled, or use one worker."
+            ) from error
+        self._workers: list[Worker] = []
+        self._running: dict[Worker, int] = {}
+        self._stop = weakref.finalize(self, _stop_all, self._workers)
+        self._workers.extend(Worker(self._shared) for _ in range(size))
+
+    def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
+        _stop_all(list(self._running))
+        # Each batch has its own queue, so a late answer to an earlier one goes nowhere.
+        answers: Answers = SimpleQueue()
+        self._running = {}
+        running = self._running
+        waiting = deque(range(len(jobs)))
+        deaths: Counter[int] = Counter()
+        for worker in self._workers:
+            worker.known_classes.clear()  # A script may have changed them since the last batch.
+        try:
+            self._start_what_fits(jobs, waiting, answers)
+            while running:
+                worker, answer = answers.get()
+                self._check_open()
+                index = running.pop(worker)
+                if answer is None:
+                    worker.stop()
+                    deaths[index] += 1
+                    if deaths[index] == ATTEMPTS:
+                        raise JobError(
+                            f"Job '{jobs[index].name}' lost its worker {ATTEMPTS} times. "
+                            f"The last one {worker.fate}."
+                        )
+                    waiting.appendleft(index)
+                    self._start_what_fits(jobs, waiting, answers)
+                    continue
+                result = _result_of(jobs[index], answer)
+                # Before yielding, so that the workers are busy while the caller saves the result.
+                self._start_what_fits(jobs, waiting, answers)
+                yield index, result
+                if running and running is not self._running:
+                    raise RuntimeError("A later batch of jobs has replaced this one.")
+        finally:
+            _stop_all(list(running))
+
+    def close(self) -> None:
+        self._stop()
+
+    def _check_open(self) -> None:
+        if not self._stop.alive:
+            raise RuntimeError("The executor is closed.")
+
+    def _start_what_fits(
+        self, jobs: Sequence[Job[Any]], waiting: deque[int], answers: Answers
+    ) -> None:
+        """No job overtakes another, so small ones cannot starve a large one."""
+        while waiting:
+            self._check_open()
+            job = jobs[waiting[0]]
+            cores = sum(max(jobs[i].cores, 1) for i in (waiting[0], *self._running.values()))
+            if self._running and cores > len(self._workers):
+                return
+            worker = self._idle_worker()
+            self._running[worker] = waiting.popleft()
+            try:
+                worker.submit(job, answers)
+            except Exception as error:
+                raise failure_of(job.name, error, "cannot be sent to a worker") from None
+
+    def _idle_worker(self) -> Worker:
+        idle = [worker for worker in self._workers if worker not in self._running]
+        for worker in idle:
+            if worker.alive:
+                return worker
+        idle[0].stop()
+        replacement = self._workers[self._workers.index(idle[0])] = Worker(self._shared)
+        return replacement
+
+
+def _result_of(job: Job[T], answer: bytearray) -> T:
+    result: T
+    try:
+        result, failure = pickling.loads(answer)
+    except Exception as error:
+        raise failure_of(job.name, error, "gave a result that cannot be loaded") from None
+    if failure:
+        raise failure
+    return result
+
+
+def _stop_all(workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.stop()
