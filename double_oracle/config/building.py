@@ -141,8 +141,8 @@ class Builder:
         source = self._source(binding)
         if source is not binding:
             notes.insert(0, f"It gets the value of %{source.key} through {binding.place}.")
-        if isinstance(source.value, str) and source.value.removesuffix("()") in self.kinds:
-            notes.append(f"An object is written @{source.value.removesuffix('()')}().")
+        if isinstance(source.value, str) and source.value.strip("@()") in self.kinds:
+            notes.append(f"An object is written @{source.value.strip('@()')}(), with no quotes.")
         if binding.scope != reference.scope:
             notes.append(f"The object is {reference}, from {reference.place}.")
         return source.place.error(f"{binding.key} {error.problem}", *notes)

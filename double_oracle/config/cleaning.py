@@ -11,6 +11,7 @@ from double_oracle.config.statements import Place
 _SINGLE, _DOUBLE = "\u2018\u2019\u201a", "\u201c\u201d\u201e"
 QUOTES = f"'\"{_SINGLE}{_DOUBLE}"
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
+_NO_BREAK_SPACE = "\xa0"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _CONSTANTS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 
@@ -62,7 +63,7 @@ def quoted(text: str) -> str:
 
 
 def _mend(match: re.Match[str], place: Place) -> str:
-    token = match[0]
+    token = match[0].replace(_NO_BREAK_SPACE, " ")
     if match["comment"]:
         return ""
     if match["curly"]:
@@ -89,7 +90,7 @@ def _mend(match: re.Match[str], place: Place) -> str:
         return ""
     if token.isascii() and (token.isprintable() or token.isspace()):
         return token
-    name = unicodedata.name(token, f"U+{ord(token):04X}").lower()
+    name = unicodedata.name(token, "not printable").lower()
     raise place.error(f"gin does not know the character {token!r} ({name}). Remove or retype it.")
 
 

@@ -35,7 +35,10 @@ def read_config(name: str | Path) -> list[Binding]:
 
 def _read(path: Path, including: tuple[Path, ...]) -> Iterator[Binding]:
     chain = (*including, path)
-    for statement in parse(read_text(path), Place(str(path), 1)):
+    text = read_text(path)
+    if not text.strip():
+        raise UserError(f"{path} is empty. Check that it was saved, or leave it out.")
+    for statement in parse(text, Place(str(path), 1)):
         if isinstance(statement, Include):
             yield from _read(_find_include(statement, chain), chain)
         elif isinstance(statement, Import):

@@ -32,8 +32,10 @@ def check_referred_to(bindings: Sequence[Binding], root: str, kinds: Kinds) -> N
     for binding in bindings:
         if binding.is_macro:
             if binding.key not in macros:
+                _check_not_quoted(f"%{binding.key}", bindings)
                 raise _unused_macro(binding, macros - {REQUIRED}, kinds)
         elif not any(binding.applies_to(*use) for use in uses):
+            _check_not_quoted(f"@{scoped(binding.scope, binding.name)}()", bindings)
             raise _never_built(binding, uses, kinds)
 
 
@@ -59,6 +61,12 @@ def check_effects(bindings: Sequence[Binding], builder: Builder) -> None:
             "this has no effect, because a binding with a more specific scope wins.",
             f"Set {' or '.join(sorted(winners))} instead.",
         )
+
+
+def _check_not_quoted(use: str, bindings: Sequence[Binding]) -> None:
+    for binding in bindings:
+        if any(isinstance(leaf, str) and leaf == use for leaf in leaves(binding.value)):
+            raise binding.place.error(f"in quotes, {use} is only text. Remove the quotes.")
 
 
 def _possible_uses(bindings: Sequence[Binding], root: str) -> set[Use]:
