@@ -45,7 +45,9 @@ def reduce_class(cls: type) -> tuple[Any, ...]:
     }
     body = {name: contents.pop(name) for name in _AT_CREATION if name in contents}
     body["__qualname__"] = cls.__qualname__
+    members: dict[str, dict[str, Any]] = {}
     if issubclass(cls, enum.Enum):
+        members = {name: _public(vars(member)) for name, member in cls.__members__.items()}
         body |= {name: member.value for name, member in cls.__members__.items()}
         contents = {
             name: value
@@ -56,9 +58,15 @@ def reduce_class(cls: type) -> tuple[Any, ...]:
         # Settings check themselves against annotations, which as strings need the script's globals.
         hints = typing.get_type_hints(cls, include_extras=True)
         contents["__annotations__"] = {name: hints[name] for name in inspect.get_annotations(cls)}
+    # A TypedDict's metaclass refuses `dict`, the very base that it gives the class.
+    metaclass = type if typing.is_typeddict(cls) else type(cls)
     # Built empty and filled afterwards, because methods may refer to their class.
-    empty = token_of(cls), type(cls), cls.__name__, cls.__bases__, body
-    return _empty_class, empty, (contents,), None, None, _fill_class
+    empty = token_of(cls), metaclass, cls.__name__, cls.__bases__, body
+    return _empty_class, empty, (contents, members), None, None, _fill_class
+
+
+def _public(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if not name.startswith("_")}
 
 
 def _is_enum_internal(name: str) -> bool:
@@ -82,10 +90,13 @@ def _empty_class(
     return _BY_TOKEN[token]
 
 
-def _fill_class(cls: type, state: tuple[dict[str, Any]]) -> None:
+def _fill_class(cls: type, state: tuple[dict[str, Any], dict[str, dict[str, Any]]]) -> None:
     if _TOKENS[cls] not in _BORROWED:
         return
-    for name, value in state[0].items():
+    contents, members = state
+    for name, value in contents.items():
         setattr(cls, name, value)
+    for name, attributes in members.items():
+        vars(getattr(cls, name)).update(attributes)
     if issubclass(cls, Settings) and cls.kind:
         KINDS[cls.kind] = cls

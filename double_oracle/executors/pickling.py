@@ -4,6 +4,7 @@ import functools
 import io
 import pickle
 import sys
+import threading
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from double_oracle.executors import classes, functions
 from double_oracle.executors.importable import is_importable, is_importable_module
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_REENTRANT_LOCK = type(threading.RLock())
 _FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # CPython's type flags.
 
@@ -52,6 +54,9 @@ class _Rules:
             return functions.reduce_module(value)
         if isinstance(value, TypeVar) and not is_importable_module(value.__module__):
             return TypeVar, (value.__name__,)
+        if isinstance(value, _REENTRANT_LOCK):
+            # dill's copy can never be acquired, and before Python 3.12 cached_property holds one.
+            return threading.RLock, ()
         if isinstance(value, _FILES) and value not in (sys.__stdout__, sys.__stderr__):
             # dill would open the file again, which empties it.
             raise pickle.PicklingError(f"cannot pickle the open file {value.name!r}")

@@ -1,9 +1,10 @@
 """Runs jobs on worker processes that live as long as the executor."""
 
+import contextlib
 import weakref
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from double_oracle.errors import UserError
@@ -41,7 +42,7 @@ class Pool(Executor):
         try:
             self._start_what_fits(jobs, waiting, answers)
             while running:
-                worker, answer = answers.get()
+                worker, answer = _next_of(answers)
                 self._check_open()
                 index = running.pop(worker)
                 if answer is None:
@@ -96,6 +97,13 @@ class Pool(Executor):
         idle[0].stop()
         replacement = self._workers[self._workers.index(idle[0])] = Worker(self._shared)
         return replacement
+
+
+def _next_of(answers: Answers) -> tuple[Worker, bytearray | None]:
+    # A signal delivered to another thread does not wake this one, which alone runs its handler.
+    while True:
+        with contextlib.suppress(Empty):
+            return answers.get(timeout=0.1)
 
 
 def _result_of(job: Job[T], answer: bytearray) -> T:
