@@ -11,9 +11,9 @@ from double_oracle.reporting import charts, drawing, events, heat_map, pages, sc
 from double_oracle.reporting.events import EventFile, Value
 from double_oracle.sides import Side
 
-# Pictures take about half a second an epoch, which a long run of quick epochs cannot afford.
-ALWAYS_DRAWN = 8
-SECONDS_BETWEEN_PICTURES = 30.0
+# Pictures take most of a second an epoch, which a long run of quick epochs cannot afford.
+ALWAYS_DRAWN = 3
+SECONDS_BETWEEN_PICTURES = 15.0
 
 
 class Board:
@@ -74,9 +74,12 @@ class Board:
         epoch = record.history[-1]
         with drawing.style():
             values = list(_pictures(record))
-        values.append(events.text("2_equilibrium", pages.equilibrium(record)))
-        if any(past.trials for past in record.history):
-            values.append(events.text("3_responses", pages.responses(record)))
+            for side in Side:
+                tag = f"2_equilibrium/{1 + side.player}_{side}"
+                values.append(events.text(tag, pages.mixture(record, side)))
+            if any(past.trials for past in record.history):
+                values.append(events.picture("1_overview/6_gains", charts.gains(record)))
+                values.append(events.text("3_responses", pages.responses(record)))
         file.add(epoch.number, epoch.finished, values)
         measures = scalars.measures("2_measures", record.game.measures(epoch.profile))
         events.write_run(self._folder / f"epoch-{epoch.number}", epoch.finished, measures)
@@ -121,10 +124,10 @@ def _pictures(record: Record) -> Iterator[Value]:
     """TensorBoard sorts by tag and opens the first two groups, hence the numbers."""
     for place, side in enumerate(Side, start=1):
         yield events.picture(f"1_overview/{place}_{side}_weights", charts.weights(record, side))
-    yield events.picture("1_overview/3_value_and_gains", charts.progress(record))
+    yield events.picture("1_overview/5_value", charts.value(record))
     for side in heat_map.sides_to_draw(record):
         small = heat_map.payoffs(record, side, heat_map.AT_A_GLANCE)
-        yield events.picture(f"1_overview/{4 + side.player}_{side}_payoffs", small)
+        yield events.picture(f"1_overview/{3 + side.player}_{side}_payoffs", small)
         if max(record.game.shape) > heat_map.AT_A_GLANCE:
             large = heat_map.payoffs(record, side, heat_map.ENLARGED)
             yield events.picture(f"payoffs/{side}", large)

@@ -28,11 +28,13 @@ def weights(record: Record, side: Side) -> Figure:
     named, others = sorted(played[: len(COLOURS)]), played[len(COLOURS) :]
     # With few strategies each keeps its colour from one epoch's picture to the next.
     shades = named if len(names) <= len(COLOURS) else range(len(named))
-    bands = [(label(names[i]), table[i], COLOURS[c]) for i, c in zip(named, shades, strict=True)]
+    bands = [
+        (label(names[i], 14), table[i], COLOURS[c]) for i, c in zip(named, shades, strict=True)
+    ]
     if others:
         bands.append((f"{len(others)} others", table[others].sum(axis=0), GREY))
 
-    figure = drawing.figure(f"The {side}'s equilibrium by epoch")
+    figure = drawing.figure()
     axes = figure.subplots()
     edges, floor = np.arange(epochs + 1) + 0.5, np.zeros(epochs)
     patches = []
@@ -41,42 +43,51 @@ def weights(record: Record, side: Side) -> Figure:
         floor = floor + band
     if epochs <= MOST_MARKERS:
         axes.vlines(edges, 0, 1, color="white", linewidth=min(3, 24 / epochs))
-    entries = [f"{name}\n{wording.percent(band[-1])}" for name, band, _ in bands]
-    figure.legend(patches[::-1], entries[::-1], loc="outside right center", labelspacing=0.25)
+    entries = [wording.weighted(name, band[-1]) for name, band, _ in bands]
+    figure.legend(patches[::-1], entries[::-1], loc="outside right upper", labelspacing=0.4)
     axes.set(ylim=(0, 1), xlabel="epoch")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _epoch_axis(axes, epochs)
     return figure
 
 
-def progress(record: Record) -> Figure:
-    """The value above, and each side's gains below, where they should fall to zero."""
-    history = record.history
-    figure = drawing.figure("Value and gains, with 95% intervals", height=4.4)
-    top, *lower = figure.subplots(3, sharex=True, height_ratios=(3, 2, 2))
-    values = [epoch.value[Side.DEFENDER] for epoch in history]
-    _band(top, [epoch.number for epoch in history], values, "C2")
+def value(record: Record) -> Figure:
+    """The defender's payoff in each epoch's equilibrium, with its bootstrap interval."""
+    values = [epoch.value[Side.DEFENDER] for epoch in record.history]
+    figure = drawing.figure()
+    axes = figure.subplots()
+    _band(axes, [epoch.number for epoch in record.history], values, "C0")
     last = Digits.of(record, Side.DEFENDER).estimate(values[-1])
-    top.set_title(f"{label(record.payoff_name, 26)}: {last}", loc="left")
-    for side, axes, colour in zip(Side, lower, ("C0", "C3"), strict=True):
-        trials = {epoch.number: epoch.trials[side] for epoch in history if side in epoch.trials}
+    axes.set(
+        title=f"{label(record.payoff_name, 22)}: {last}", xlabel="epoch (shaded: 95% interval)"
+    )
+    _epoch_axis(axes, len(values))
+    return figure
+
+
+def gains(record: Record) -> Figure:
+    """What each side's responses gained, which should fall to zero, beside their yardsticks."""
+    figure = drawing.figure()
+    panels = figure.subplots(2, sharex=True)
+    for side, axes, colour in zip(Side, panels, ("C0", "C3"), strict=True):
+        trials = {e.number: e.trials[side] for e in record.history if side in e.trials}
         axes.axhline(0, color="0.6", linewidth=0.8)
         _band(axes, list(trials), [trial.gain for trial in trials.values()], colour)
         constants = {n: trial.yardstick.gain.mean for n, trial in trials.items() if trial.yardstick}
         if constants:
-            marker = "x" if len(constants) <= MOST_MARKERS else ""
-            axes.plot(list(constants), list(constants.values()), f"{marker}:", color="0.2")
-            axes.set_title(f"dotted: {wording.YARDSTICK}", loc="right", fontsize=9, color="0.3")
-        axes.set_title(f"{side}'s gain", loc="left")
-    lower[-1].set_xlabel("epoch")
-    _epoch_axis(top, len(history))
+            look = "x:" if len(constants) <= MOST_MARKERS else ":"
+            axes.plot(list(constants), list(constants.values()), look, color="0.2", markersize=4)
+            axes.set_title(f"dotted: {wording.YARDSTICK}", loc="right", color="0.2")
+        axes.set_title(side, color=colour, fontweight="bold")
+    panels[-1].set_xlabel("epoch (shaded: 95% interval)")
+    _epoch_axis(panels[-1], len(record.history))
     return figure
 
 
 def answer(record: Record, verdict: Verdict) -> Figure:
     """Each defence unattacked and under its worst attack, as points with their intervals."""
     digits = Digits.of(record, Side.DEFENDER)
-    figure = drawing.figure(f"Verdict on {wording.count(verdict.episodes, 'held-out episode')}")
+    figure = drawing.figure()
     panels = figure.subplots(2, sharex=True)
     titles = (f"Opening defence ({label(record.names(Side.DEFENDER)[0])})", "Equilibrium defence")
     standings = wording.standings(verdict).values()
@@ -88,20 +99,22 @@ def answer(record: Record, verdict: Verdict) -> Figure:
         for y, (attack, payoff, colour) in enumerate(rows):
             axes.axhline(y, color="0.9", linewidth=1)
             axes.plot([payoff.low, payoff.high], [y, y], "|-", color=colour, linewidth=2)
-            axes.plot(payoff.mean, y, "o", color=colour)
+            axes.plot(payoff.mean, y, "o", color=colour, markersize=4)
             across = axes.get_yaxis_transform()
-            axes.text(0.0, y + 0.2, attack, transform=across, color=colour, fontsize=9.5)
-            axes.text(1.0, y + 0.2, digits.estimate(payoff), transform=across, ha="right")
-        axes.set(ylim=(-0.4, len(rows) - 0.3), yticks=[])
-        axes.set_title(title, loc="left", fontweight="bold")
+            axes.text(0.0, y + 0.22, attack, transform=across, color=colour)
+            axes.text(1.0, y + 0.22, digits.estimate(payoff), transform=across, ha="right")
+        axes.set(ylim=(-0.35, len(rows) - 0.25), yticks=[])
+        axes.set_title(title, fontweight="bold")
         axes.spines["left"].set_visible(False)
-    panels[-1].set_xlabel(f"{label(record.payoff_name, 34)}, with 95% intervals")
+    panels[0].spines["bottom"].set_visible(False)
+    panels[0].tick_params(length=0)
+    panels[-1].set_xlabel(f"held-out {label(record.payoff_name, 24)}, with 95% intervals")
     return figure
 
 
 def measure(verdict: Verdict, name: str) -> Figure:
     """One of the game's measures through an episode, for each row of the verdict."""
-    figure = drawing.figure(f"Held-out {label(name, 26)} by step")
+    figure = drawing.figure()
     axes = figure.subplots()
     for (defence, standing), colour in zip(
         wording.standings(verdict).items(), ("C1", "C0"), strict=True
@@ -109,15 +122,15 @@ def measure(verdict: Verdict, name: str) -> Figure:
         worst = standing.worst_case
         for showing, attack, line in (
             (standing.unattacked, "unattacked", "--"),
-            (worst, f"under {label(worst.attacker.name)}", "-"),
+            (worst, f"under {label(worst.attacker.name, 12)}", "-"),
         ):
             if showing and name in showing.measures:
                 y = showing.measures[name]
                 look = "o" if len(y) == 1 else line
-                axes.plot(range(1, len(y) + 1), y, look, color=colour, label=f"{defence}, {attack}")
-    axes.set_xlabel("step")
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    figure.legend(loc="outside lower center", handlelength=2.2, labelspacing=0.25)
+                axes.plot(range(1, len(y) + 1), y, look, color=colour, label=f"{defence}\n{attack}")
+    axes.set(title=f"held-out {label(name, 22)}", xlabel="step")
+    axes.xaxis.set_major_locator(_whole_numbers(5))
+    figure.legend(loc="outside right center", handlelength=1.6, labelspacing=0.8)
     return figure
 
 
@@ -133,4 +146,8 @@ def _band(axes: Axes, epochs: list[int], estimates: Sequence[Estimate], colour: 
 
 def _epoch_axis(axes: Axes, last: int) -> None:
     axes.set_xlim(0.5, last + 0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(_whole_numbers(10 if last < 10 else 5))
+
+
+def _whole_numbers(most: int) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)

@@ -1,4 +1,4 @@
-"""The look that all pictures share. TensorBoard shows them about 400 pixels wide at first."""
+"""The look that all pictures share. TensorBoard first shows them at about 350 by 220 pixels."""
 
 import warnings
 from collections.abc import Iterator
@@ -20,13 +20,19 @@ def style() -> Iterator[None]:
     settings = {
         "axes.spines.right": False,
         "axes.spines.top": False,
-        "axes.titlesize": 10,
-        "figure.titlesize": 11,
-        "figure.titleweight": "bold",
-        "legend.fontsize": 9,
+        "axes.labelpad": 2,
+        "axes.titlelocation": "left",
+        "axes.titlepad": 4,
+        "axes.titlesize": "medium",
+        "font.size": 8.5,
+        "legend.borderaxespad": 0,
+        "legend.borderpad": 0.1,
+        "legend.handletextpad": 0.5,
         "legend.frameon": False,
-        "legend.handlelength": 1.4,
+        "legend.handlelength": 1.0,
         "legend.columnspacing": 1.2,
+        "xtick.major.pad": 2,
+        "ytick.major.pad": 2,
         # A name with two dollar signs is not a formula.
         "text.parse_math": False,
     }
@@ -36,14 +42,12 @@ def style() -> Iterator[None]:
         yield
 
 
-def figure(title: str, width: float = 4.6, height: float = 3.9) -> Figure:
-    """Sizes are in inches."""
-    drawing = Figure(figsize=(width, height), dpi=150, layout="constrained")
-    drawing.suptitle(title)
-    return drawing
+def figure(width: float = 3.6, height: float = 2.2, dpi: int = 200) -> Figure:
+    """Sizes are in inches. There is no room for a title, so the tag has to serve as one."""
+    return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 
-def label(text: str, most: int = 18) -> str:
+def label(text: str, most: int = 16) -> str:
     """Shortened in the middle, because names in one family differ at their ends."""
     text = printable(text)
     if len(text) <= most:

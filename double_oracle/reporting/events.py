@@ -1,18 +1,36 @@
 """TensorBoard's event files, written in the caller's thread and under tags left as given."""
 
 import io
+import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from tensorboardX import RecordWriter, summary
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.proto.summary_pb2 import Summary
 
 from double_oracle.record import Curve
+
+
+@contextmanager
+def _without_torch() -> Iterator[None]:
+    """tensorboardX spends two seconds importing torch for one annotation, if it can find it."""
+    if "torch" in sys.modules:
+        yield
+        return
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["torch"]
+
+
+with _without_torch():
+    from tensorboardX import RecordWriter, summary
+    from tensorboardX.proto.event_pb2 import Event, SessionLog
+    from tensorboardX.proto.summary_pb2 import Summary
 
 # One tagged datum, as a protocol buffer. tensorboardX has no types.
 Value: TypeAlias = Any
@@ -32,7 +50,8 @@ def text(tag: str, markdown: str) -> Value:
 
 def picture(tag: str, figure: Figure) -> Value:
     canvas, png = FigureCanvasAgg(figure), io.BytesIO()
-    figure.savefig(png, format="png")
+    # savefig would draw everything twice.
+    canvas.print_png(png)  # type: ignore[no-untyped-call]
     width, height = canvas.get_width_height()
     image = Summary.Image(
         width=width, height=height, colorspace=4, encoded_image_string=png.getvalue()

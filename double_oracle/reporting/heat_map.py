@@ -11,7 +11,7 @@ from double_oracle.reporting import drawing, wording
 from double_oracle.sides import Side
 
 # Strategies a side: what can be read at the size TensorBoard first shows, and when enlarged.
-AT_A_GLANCE = 10
+AT_A_GLANCE = 9
 ENLARGED = 32
 
 
@@ -29,16 +29,14 @@ def payoffs(record: Record, side: Side, most: int) -> Figure:
     rows, columns = _chosen(x, game.row @ y, most), _chosen(y, x @ game.column, most)
     matrix = (game.row, game.column)[side.player][np.ix_(rows, columns)]
     numbered = max(matrix.shape) <= AT_A_GLANCE
-    title = drawing.label(wording.payoff_label(record, side), 44)
-    size = (4.6, 4.4) if numbered else (8.0, 7.4)
-    figure = drawing.figure(title[0].upper() + title[1:], *size)
+    figure = drawing.figure() if numbered else drawing.figure(9.0, 6.5, dpi=110)
     axes = figure.subplots()
     image = axes.imshow(matrix, cmap="Blues", aspect="auto", interpolation="nearest")
     if numbered:
         shade = np.asarray(image.norm(matrix))
         for (i, j), text in np.ndenumerate(_short(matrix)):
             colour = "white" if shade[i, j] > 0.6 else "black"
-            points = min(10.0, 310 / (len(columns) * max(4, len(text))))
+            points = min(8.5, 270 / (len(columns) * max(4, len(text))))
             axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=points)
     else:
         figure.colorbar(image, fraction=0.03, pad=0.02)
@@ -49,20 +47,24 @@ def payoffs(record: Record, side: Side, most: int) -> Figure:
     axes.add_collection(
         PatchCollection(boxes, facecolor="none", edgecolor="C1", linewidth=1.6 if numbered else 0.8)
     )
+    room, parts = (12 if numbered else 24), []
     for axis, owner, shown, mixture in (
         (axes.yaxis, Side.DEFENDER, rows, x),
         (axes.xaxis, Side.ATTACKER, columns, y),
     ):
         names = record.names(owner)
-        labels = [_tick(names[i], mixture[i]) for i in shown]
-        axis.set_ticks(range(len(shown)), labels, fontsize=9)
+        labels = [wording.weighted(drawing.label(names[i], room), mixture[i]) for i in shown]
+        axis.set_ticks(range(len(shown)), labels, fontsize=7.5 if numbered else 9)
         for tick, i in zip(axis.get_ticklabels(), shown, strict=True):
-            tick.set(color="black" if mixture[i] > 0 else "0.4")
+            tick.set(color="black" if mixture[i] > 0 else "0.35")
             if owner is Side.ATTACKER:
-                tick.set(rotation=45, ha="right", rotation_mode="anchor")
-        part = f": the {len(shown)} heaviest of {len(names)}" if len(shown) < len(names) else ""
-        axis.set_label_text(f"{owner}s{part}")
-    axes.set_title("orange: played in the equilibrium", fontsize=9, color="0.3")
+                tick.set(rotation=30 if numbered else 50, ha="right", rotation_mode="anchor")
+        if len(shown) < len(names):
+            parts.append(f"{len(shown)} of {len(names)} {owner}s")
+    title = "Rows defend, columns attack; orange: in equilibrium"
+    if parts:
+        title += f"\nThe heaviest {' and '.join(parts)}"
+    figure.suptitle(title, fontsize=8 if numbered else 11)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return figure
@@ -71,10 +73,6 @@ def payoffs(record: Record, side: Side, most: int) -> Figure:
 def _chosen(weights: Floats, payoffs: Floats, most: int) -> list[int]:
     """The heaviest strategies, then those closest to being played, in order of admission."""
     return sorted(np.lexsort((-payoffs, -weights))[:most].tolist())
-
-
-def _tick(name: str, weight: float) -> str:
-    return drawing.label(name, 16) + (f" ({wording.percent(weight)})" if weight > 0 else "")
 
 
 def _short(matrix: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.str_]]:

@@ -8,12 +8,10 @@ from double_oracle.reporting.wording import Digits
 from double_oracle.sides import Side
 
 
-def equilibrium(record: Record) -> str:
-    epoch = record.history[-1]
-    value = Digits.of(record, Side.DEFENDER).estimate(epoch.value[Side.DEFENDER])
-    lead = f"After epoch {epoch.number}, the {wording.payoff_label(record, Side.DEFENDER)} is"
-    mixtures = [_table(tables.mixture(record, side)) for side in Side]
-    return "\n\n".join([_escape(f"{lead} {value}."), *mixtures])
+def mixture(record: Record, side: Side) -> str:
+    value = Digits.of(record, side).estimate(record.history[-1].value[side])
+    note = f"The {wording.payoff_label(record, side)} in this equilibrium is {value}."
+    return f"{_table(tables.mixture(record, side))}\n\n{_escape(note)}"
 
 
 def responses(record: Record) -> str:

@@ -45,7 +45,7 @@ class Terminal:
         self._stage: Stage | None = None
         self._last_line = clock()
         self._brisk = False
-        self._epochs = 0
+        self._epochs = self._resumed_after = 0
         self._time_limit: float | None = None
 
     def __enter__(self) -> Self:
@@ -58,7 +58,7 @@ class Terminal:
         self, record: Record, *, folder: Path, epochs: int, workers: int, time_limit: float | None
     ) -> None:
         self._epochs, self._time_limit = epochs, time_limit
-        done = len(record.history)
+        done = self._resumed_after = len(record.history)
         self._verbatim(
             f"Resuming {folder} after epoch {done}" if done else f"Starting {folder}", "bold"
         )
@@ -70,13 +70,13 @@ class Terminal:
 
     def progress(self, stage: str, done: int, total: int) -> None:
         now, name, last = self._clock(), self._clean(stage), self._stage
-        if last is None or last.name != name:
+        begins = last is None or last.name != name
+        if last is None or begins:
             self._stage = Stage(
                 name=name, done=done, total=total, inherited=done, began=now, updated=now
             )
         else:
             self._stage = dataclasses.replace(last, done=done, total=total, updated=now)
-        begins = last is None or last.name != name
         if self._bar:
             self._bar.show(self._stage)
         elif (begins and not self._brisk) or now - self._last_line >= SECONDS_BETWEEN_LINES:
@@ -90,8 +90,8 @@ class Terminal:
         # Where epochs fly by, their own lines are progress enough.
         self._brisk = each is not None and each < SECONDS_BETWEEN_LINES
         value = Digits.of(record, Side.DEFENDER).estimate(epoch.value[Side.DEFENDER])
-        parts = [f"value {value}", f"{rows}x{columns} game", duration(epoch.seconds)]
-        spent = sum(past.seconds for past in record.history)
+        parts = [f"value {value}", f"{rows}x{columns} game"]
+        spent = sum(past.seconds for past in record.history[self._resumed_after :])
         allowance = None if self._time_limit is None else self._time_limit - spent
         if (left := seconds_left(record.history, self._epochs, allowance)) is not None:
             parts.append(f"up to {duration(left)} left")

@@ -50,9 +50,20 @@ def percent(weight: float) -> str:
     return "<0.1%" if 0 < weight < 0.0005 else f"{weight:z.1%}"
 
 
+def weighted(name: str, weight: float) -> str:
+    """A short label, in which only a strategy of the support has a figure."""
+    if weight <= 0:
+        return name
+    roundable = 0.01 <= weight <= 0.99 or weight == 1
+    return f"{name} ({weight:.0%})" if roundable else f"{name} ({percent(weight)})"
+
+
 def duration(seconds: float) -> str:
-    if round(seconds) < 90:
-        return f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{rest} s"
+    if minutes < 10 and rest:
+        return f"{minutes} min {rest} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60:02} min"
 
