@@ -14,6 +14,8 @@ from double_oracle.sides import Side
 # Pictures take most of a second an epoch, which a long run of quick epochs cannot afford.
 ALWAYS_DRAWN = 3
 SECONDS_BETWEEN_PICTURES = 15.0
+# They cost more in a larger game, where one more epoch also changes less.
+SECONDS_BETWEEN_PICTURES_PER_EPOCH = 0.25
 
 
 class Board:
@@ -67,7 +69,8 @@ class Board:
             events.write_run(folder, epoch.finished, scalars.training(side, trial.curves))
         self._epochs = epoch.number
         waited = sum(past.seconds for past in record.history[self._drawn :])
-        if epoch.number <= ALWAYS_DRAWN or waited >= SECONDS_BETWEEN_PICTURES:
+        gap = max(SECONDS_BETWEEN_PICTURES, SECONDS_BETWEEN_PICTURES_PER_EPOCH * epoch.number)
+        if epoch.number <= ALWAYS_DRAWN or waited >= gap:
             self._draw(file, record)
 
     def _draw(self, file: EventFile, record: Record) -> None:

@@ -1,12 +1,15 @@
 """Pictures of the run so far: weights, value and gains by epoch, and the verdict."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from double_oracle.arrays import Floats
 from double_oracle.record import Estimate, Record, Verdict
 from double_oracle.reporting import drawing, wording
 from double_oracle.reporting.drawing import COLOURS, GREY, label
@@ -14,6 +17,8 @@ from double_oracle.reporting.wording import Digits
 from double_oracle.sides import Side
 
 MOST_MARKERS = 40
+MOST_GREY = 0.25
+MOST_ROW_LABELS = 12
 
 
 def weights(record: Record, side: Side) -> Figure:
@@ -26,6 +31,8 @@ def weights(record: Record, side: Side) -> Figure:
     importance = table[:, -1] + table.mean(axis=1)
     played = [i for i in wording.heaviest_first(importance) if importance[i] > 0]
     named, others = sorted(played[: len(COLOURS)]), played[len(COLOURS) :]
+    if table[others].sum() > MOST_GREY * epochs:
+        return _weight_rows(names, table)
     # With few strategies each keeps its colour from one epoch's picture to the next.
     shades = named if len(names) <= len(COLOURS) else range(len(named))
     bands = [
@@ -131,6 +138,27 @@ def measure(verdict: Verdict, name: str) -> Figure:
     axes.set(title=f"held-out {label(name, 22)}", xlabel="step")
     axes.xaxis.set_major_locator(_whole_numbers(5))
     figure.legend(loc="outside right center", handlelength=1.6, labelspacing=0.8)
+    return figure
+
+
+def _weight_rows(names: list[str], table: Floats) -> Figure:
+    """For more strategies than colours can tell apart. table: [strategies, epochs]."""
+    figure, (rows, epochs) = drawing.figure(), table.shape
+    axes = figure.subplots()
+    # The square root keeps a wide support visible beside the first epochs' pure strategies.
+    image = axes.imshow(
+        table,
+        cmap="Blues",
+        norm=PowerNorm(0.5, vmin=0),
+        aspect="auto",
+        interpolation="nearest",
+        extent=(0.5, epochs + 0.5, rows - 0.5, -0.5),
+    )
+    figure.colorbar(image, format=PercentFormatter(1, decimals=0), pad=0.02)
+    labelled = range(0, rows, math.ceil(rows / MOST_ROW_LABELS))
+    axes.set_yticks(labelled, [label(names[i], 12) for i in labelled], fontsize=7.5)
+    axes.set(title=f"one row for each of {rows} strategies", xlabel="epoch")
+    _epoch_axis(axes, epochs)
     return figure
 
 

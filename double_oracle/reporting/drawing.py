@@ -1,4 +1,4 @@
-"""The look that all pictures share. TensorBoard first shows them at about 350 by 220 pixels."""
+"""The look that all pictures share. TensorBoard first shows them at about 360 by 215 pixels."""
 
 import warnings
 from collections.abc import Iterator
@@ -42,8 +42,12 @@ def style() -> Iterator[None]:
         yield
 
 
-def figure(width: float = 3.6, height: float = 2.2, dpi: int = 200) -> Figure:
-    """Sizes are in inches. There is no room for a title, so the tag has to serve as one."""
+def figure(width: float = 3.6, height: float = 2.15, dpi: int = 200) -> Figure:
+    """Sizes are in inches. There is no room for a title, so the tag has to serve as one.
+
+    The default is exactly twice a card's height. TensorBoard shrinks by dropping pixels, and at
+    any other ratio it drops whole strokes of small letters.
+    """
     return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 

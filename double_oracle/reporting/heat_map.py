@@ -37,7 +37,8 @@ def payoffs(record: Record, side: Side, most: int) -> Figure:
         for (i, j), text in np.ndenumerate(_short(matrix)):
             colour = "white" if shade[i, j] > 0.6 else "black"
             points = min(8.5, 270 / (len(columns) * max(4, len(text))))
-            axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=points)
+            cell = axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=points)
+            cell.set_in_layout(False)
     else:
         figure.colorbar(image, fraction=0.03, pad=0.02)
     boxes = [
@@ -58,7 +59,7 @@ def payoffs(record: Record, side: Side, most: int) -> Figure:
         for tick, i in zip(axis.get_ticklabels(), shown, strict=True):
             tick.set(color="black" if mixture[i] > 0 else "0.35")
             if owner is Side.ATTACKER:
-                tick.set(rotation=30 if numbered else 50, ha="right", rotation_mode="anchor")
+                tick.set(rotation=35 if numbered else 50, ha="right", rotation_mode="anchor")
         if len(shown) < len(names):
             parts.append(f"{len(shown)} of {len(names)} {owner}s")
     title = "Rows defend, columns attack; orange: in equilibrium"

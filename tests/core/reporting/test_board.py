@@ -122,7 +122,7 @@ def test_pictures(finished):
     }
     assert set(pictures["verdict-3"]) == {"1_overview/0_verdict", "2_measures/verdict/accuracy"}
     width, height, png = series(finished, "1_overview/5_value")[1][-1]
-    assert Image.open(io.BytesIO(png)).size == (int(width), int(height)) == (720, 440)
+    assert Image.open(io.BytesIO(png)).size == (int(width), int(height)) == (720, 430)
 
 
 def test_pages(finished):

@@ -22,10 +22,18 @@ def test_weights_are_stacked_and_named():
 
 
 def test_light_strategies_share_one_band():
-    figure = charts.weights(toy.record(28, exact=True), Side.ATTACKER)
+    figure = charts.weights(toy.record(9, exact=True), Side.ATTACKER)
     legend = texts(figure.legends[0].get_texts())
-    assert legend[:4] == ["21 others", "td3-28 (50%)", "td3-27 (33%)", "td3-26 (17%)"]
+    assert legend[:4] == ["2 others", "td3-9 (50%)", "td3-8 (33%)", "td3-7 (17%)"]
     np.testing.assert_allclose(figure.axes[0].patches[-1].get_data().values, 1)
+
+
+def test_many_strategies_get_a_row_each():
+    axes = charts.weights(toy.record(28, exact=True), Side.ATTACKER).axes[0]
+    table = axes.images[0].get_array()
+    assert table.shape == (30, 28)
+    np.testing.assert_allclose(6 * table[-4:, -1], [0, 1, 2, 3])
+    assert texts(axes.get_yticklabels())[:3] == ["no-attack", "td3-2", "td3-5"]
 
 
 def test_value_has_its_interval():
