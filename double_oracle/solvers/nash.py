@@ -54,8 +54,8 @@ def solve_nash(game: Bimatrix, selection: Selection = "first") -> Profile:
     if profile is None:
         rows, columns = game.shape
         raise SolverError(
-            f"No {selection!r} equilibrium of this {rows}x{columns} game was found "
-            "within the solver's bound on work."
+            f"The solver reached its bound on work in this {rows}x{columns} game "
+            f"(selection {selection!r}) without a verified equilibrium."
         )
     return profile
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from double_oracle.solvers.bimatrix import Bimatrix, Profile
 from double_oracle.solvers.budget import Budget
@@ -32,14 +31,11 @@ def first_equilibrium(game: Bimatrix, unit: Bimatrix, deadline: float = math.inf
 
 def pure_equilibria(game: Bimatrix, unit: Bimatrix) -> Iterator[Profile]:
     """Every pure equilibrium, row by row."""
-    for row, column in np.argwhere(mutual_best_responses(game)):
+    # The game's own payoffs are compared, since rescaling could round a preference to a tie.
+    best_rows = game.row == game.row.max(axis=0)
+    best_columns = game.column == game.column.max(axis=1, keepdims=True)
+    for row, column in np.argwhere(best_rows & best_columns):
         x, y = np.zeros(game.shape[0]), np.zeros(game.shape[1])
         x[row] = y[column] = 1.0
         if profile := verified(unit, x, y):
             yield profile
-
-
-def mutual_best_responses(game: Bimatrix) -> NDArray[np.bool_]:
-    """Which cells are equilibria: [rows, columns]. Rescaling could round a preference to a tie."""
-    best_rows = game.row == game.row.max(axis=0)
-    return np.logical_and(best_rows, game.column == game.column.max(axis=1, keepdims=True))
