@@ -4,7 +4,7 @@ import enum
 import math
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -76,7 +76,8 @@ def conform(value: Any, hint: Any) -> Any:
             if parts[0] in (int, float):
                 raise Mismatch(hint, value) from None
             raise
-        if all(limit.admits(result) for limit in parts[1:] if isinstance(limit, Bounds)):
+        limits = [limit for limit in parts[1:] if isinstance(limit, Bounds)]
+        if result is None or all(limit.admits(result) for limit in limits):
             return result
     elif origin in (typing.Union, types.UnionType):
         for option in parts:
@@ -85,19 +86,30 @@ def conform(value: Any, hint: Any) -> Any:
             except Mismatch:
                 continue
     elif origin is Literal:
-        if isinstance(value, str | int) and value in parts:
+        if any(type(value) is type(option) and value == option for option in parts):
             return value
-    elif origin is tuple:
+    elif origin in (tuple, list, Sequence):
         if isinstance(value, list | tuple | range):
-            hints = [parts[0]] * len(value) if parts[-1] is Ellipsis else parts
+            hints = [parts[0]] * len(value) if _is_open(hint) else parts
             if len(hints) == len(value):
-                return tuple(map(conform, value, hints))
+                return tuple(_conform_item(x, h, hint) for x, h in zip(value, hints, strict=True))
     elif origin in (Mapping, dict):
         if isinstance(value, Mapping):
             return {conform(k, parts[0]): conform(v, parts[1]) for k, v in value.items()}
     else:
         return _conform_single(value, origin or hint)
     raise Mismatch(hint, value)
+
+
+def _is_open(sequence: Any) -> bool:
+    return typing.get_origin(sequence) is not tuple or typing.get_args(sequence)[-1] is Ellipsis
+
+
+def _conform_item(item: Any, hint: Any, sequence: Any) -> Any:
+    try:
+        return conform(item, hint)
+    except Mismatch:
+        raise Mismatch(sequence if _is_open(sequence) else hint, item) from None
 
 
 def _conform_single(value: Any, wanted: type) -> Any:
@@ -132,8 +144,8 @@ def _in_words(hint: Any) -> str:
         return ", or ".join(map(_in_words, parts))
     if origin is Literal:
         return "one of " + ", ".join(map(repr, parts))
-    if origin is tuple:
-        if parts[-1] is Ellipsis:
+    if origin in (tuple, list, Sequence):
+        if _is_open(hint):
             return f"a list in which each item is {_in_words(parts[0])}"
         return f"a list of {len(parts)} items"
     if origin in (Mapping, dict):

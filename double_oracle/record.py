@@ -28,6 +28,10 @@ class Curve(Settings, kind="Curve", configurable=False):
     steps: tuple[int, ...]
     values: tuple[float, ...]
 
+    @classmethod
+    def of(cls, points: Mapping[int, float]) -> "Curve":
+        return cls(steps=tuple(points), values=tuple(points.values()))
+
 
 class Member(Settings, kind="Member", configurable=False):
     """A strategy as the reports know it: a name unique on its side, and what it does in words."""

@@ -37,6 +37,8 @@ def failure_of(name: str, error: BaseException, what: str = "failed") -> JobErro
 class Executor(abc.ABC):
     """Runs batches of jobs, one batch at a time, until it is closed."""
 
+    workers: int = 1
+
     @abc.abstractmethod
     def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
         """Starts the jobs in order, and yields (index, result) as each one finishes.

@@ -24,6 +24,7 @@ class Pool(Executor):
                 f"{type(shared).__name__} cannot be sent to worker processes: {error}. "
                 "Remove what cannot be pickled, or use one worker."
             ) from error
+        self.workers = size
         self._workers: list[Worker] = []
         self._running: dict[Worker, int] = {}
         self._stop = weakref.finalize(self, _stop_all, self._workers)

@@ -1,0 +1,39 @@
+"""The command line. Heavy imports wait until the arguments are known to need them."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from double_oracle.cli.arguments import parse
+from double_oracle.errors import UserError
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM stops a run as Ctrl-C does."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0, 2 for a user's mistake, or 128 plus the number of the signal that stopped it."""
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        importlib.import_module(f"double_oracle.cli.{arguments.command}").main(arguments)
+    except UserError as error:
+        _report(f"error: {error}", error)
+        return 2
+    except KeyboardInterrupt as stop:
+        _report("Stopped.", stop)
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise _Terminated
+
+
+def _report(message: str, cause: BaseException) -> None:
+    print(message, *getattr(cause, "__notes__", ()), sep="\n", file=sys.stderr)

@@ -1,0 +1,89 @@
+"""Starts or resumes a run, and shows it in the terminal and in TensorBoard."""
+
+import argparse
+import contextlib
+import itertools
+import shlex
+import sys
+import time
+from pathlib import Path
+
+from double_oracle.config import load
+from double_oracle.executors import open_executor
+from double_oracle.experiment import Experiment
+from double_oracle.reporting.board import Board
+from double_oracle.reporting.terminal import Terminal
+from double_oracle.run import advance
+from double_oracle.store.folder import RunFolder, Setup, refuse_existing
+from double_oracle.store.strategy_files import load_strategies
+
+
+def main(arguments: argparse.Namespace) -> None:
+    resuming = arguments.resume is not None
+    folder = (
+        RunFolder(arguments.resume, trust=arguments.trust_pickles)
+        if resuming
+        else _create(arguments)
+    )
+    with contextlib.closing(folder):
+        if resuming and arguments.epochs is not None:
+            folder.set_epoch_limit(arguments.epochs)
+        try:
+            _drive(folder, arguments.workers)
+        except BaseException as stop:
+            command = _resume_command(folder.path, arguments)
+            stop.add_note(f"All finished work is saved. To continue:\n  {command}")
+            raise
+
+
+def _create(arguments: argparse.Namespace) -> RunFolder:
+    """Everything that can be checked is, before the folder exists."""
+    path = arguments.out or _new_path(Path(arguments.config[0]).stem)
+    refuse_existing(path)
+    flags = {name: getattr(arguments, name) for name in ("seed", "epochs")}
+    experiment = load(
+        Experiment,
+        arguments.config,
+        bindings=arguments.set,
+        flags={name: value for name, value in flags.items() if value is not None},
+        quick=arguments.quick,
+    )
+    experiment.game.load()
+    saved = load_strategies(arguments.strategies, experiment.game, trust=arguments.trust_pickles)
+    return RunFolder.create(path, Setup.of(experiment, saved))
+
+
+def _drive(folder: RunFolder, workers: int | None) -> None:
+    experiment, record = folder.experiment, folder.record
+    with (
+        open_executor(experiment.game, 1 if record.verdict else workers) as executor,
+        Board(folder.path / "tensorboard") as board,
+        Terminal() as terminal,
+    ):
+        terminal.start(
+            record,
+            folder=folder.path,
+            epochs=experiment.epochs,
+            workers=executor.workers,
+            time_limit=experiment.time_limit,
+        )
+        board.show(record)
+        for _ in advance(folder, executor, terminal.progress):
+            if record.verdict is None:
+                terminal.epoch(record)
+            board.show(record)
+        terminal.finish(record, folder=folder.path)
+
+
+def _new_path(name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for path in (Path("runs", name) for name in names) if not path.exists())
+
+
+def _resume_command(path: Path, arguments: argparse.Namespace) -> str:
+    words = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
+    words += ["--resume", str(path)]
+    words += ["--workers", str(arguments.workers)] * (arguments.workers is not None)
+    words += ["--trust-pickles"] * arguments.trust_pickles
+    return shlex.join(words)

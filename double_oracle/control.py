@@ -1,0 +1,69 @@
+"""Maps from a learner's simple space onto a game's own action."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from double_oracle.settings import Settings
+from double_oracle.spaces import Box, Discrete, Space
+from double_oracle.strategy import Action
+
+
+class Control(Settings, ABC):
+    """A strategy carries its control, so its choices keep their meaning under another config."""
+
+    @property
+    @abstractmethod
+    def space(self) -> Space: ...
+
+    @abstractmethod
+    def apply(self, choices: Tensor) -> Action:
+        """choices: [episodes, seats, ...] in `space`."""
+
+    @abstractmethod
+    def describe(self, choices: Tensor) -> str:
+        """Sums up in words what was chosen. choices: [decisions, ...] in `space`."""
+
+    @property
+    def masked(self) -> bool:
+        """Whether the observation's mask says which choices are legal."""
+        return False
+
+
+class Direct(Control, kind="Direct", configurable=False):
+    """The choice is the game's own action."""
+
+    action: Space
+
+    @property
+    def space(self) -> Space:
+        return self.action
+
+    def apply(self, choices: Tensor) -> Action:
+        return choices
+
+    @property
+    def masked(self) -> bool:
+        return not isinstance(self.action, Box)
+
+    def describe(self, choices: Tensor) -> str:
+        if isinstance(self.action, Discrete):
+            return most_chosen(choices, [f"action {i}" for i in range(self.action.size)])
+        means = choices.float().mean(dim=0).flatten().tolist()
+        shown = ", ".join(f"{mean:.2g}" for mean in means[:8]) + ", ..." * (len(means) > 8)
+        return f"action ({shown})" + " on average" * bool((choices != choices[0]).any())
+
+
+def most_chosen(choices: Tensor, options: list[str]) -> str:
+    """The three most frequent options, with their shares. choices: [decisions]."""
+    shares = torch.bincount(choices, minlength=len(options)) / len(choices)
+    ranked: list[int] = [
+        i for i in shares.argsort(descending=True, stable=True).tolist() if shares[i] > 0
+    ]
+    if len(ranked) == 1:
+        return options[ranked[0]]
+    parts = [f"{options[i]} ({shares[i]:.0%})" for i in ranked[:3]]
+    if others := ranked[3:]:
+        parts.append(f"{len(others)} more ({shares[others].sum():.0%})")
+    return "; ".join(parts)

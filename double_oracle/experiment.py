@@ -1,0 +1,56 @@
+"""Everything that decides a run's result."""
+
+from typing import Annotated
+
+from double_oracle.checking import Bounds, Count, Natural, NonNegative, Positive, Quick
+from double_oracle.game import Game
+from double_oracle.oracle import Oracle
+from double_oracle.settings import Settings
+from double_oracle.sides import Side
+from double_oracle.solvers import Selection
+from double_oracle.solvers.meta import MetaSolver, Nash
+
+# An interval needs at least two episodes.
+Sample = Annotated[int, Bounds(least=2)]
+
+
+class Experiment(Settings, kind="Experiment"):
+    """The root of every config.
+
+    defender, attacker: each side's oracle. With None, that side keeps its opening strategies.
+    selection: which equilibrium to report when there are several.
+    epochs: the most epochs, counting the first, which holds only the opening strategies.
+    threshold: a response is admitted when it gains more than this, in units of payoff.
+    patience: stop after this many epochs in a row in which neither side gains. None never does.
+    time_limit: seconds, after which no new epoch starts. The final measurement comes on top.
+    cell_episodes, trial_episodes, final_episodes: for a cell of the payoff matrix, for a
+        response's gain, and for each figure of the answer.
+    resamples: bootstrap copies of the empirical game behind the value's interval.
+    """
+
+    game: Game
+    defender: Oracle | None
+    attacker: Oracle | None
+    meta_solver: MetaSolver = Nash()
+    selection: Selection = "first"
+    seed: Natural = 0
+    epochs: Annotated[Count, Quick(2)] = 10
+    threshold: NonNegative = 0.0
+    patience: Count | None = 2
+    time_limit: Positive | None = None
+    cell_episodes: Annotated[Sample, Quick(4)] = 32
+    trial_episodes: Annotated[Sample, Quick(4)] = 64
+    final_episodes: Annotated[Sample, Quick(8)] = 128
+    resamples: Annotated[int, Bounds(least=40), Quick(40)] = 200
+
+    @property
+    def oracles(self) -> dict[Side, Oracle]:
+        oracles = {Side.DEFENDER: self.defender, Side.ATTACKER: self.attacker}
+        return {side: oracle for side, oracle in oracles.items() if oracle is not None}
+
+    def validate(self) -> None:
+        for side in Side:
+            if not self.game.opening(side):
+                self.refuse("game", f"has no opening strategy for the {side}.")
+        for side, oracle in self.oracles.items():
+            oracle.check(self.game, side)

@@ -1,0 +1,92 @@
+"""What a game must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from torch import Tensor
+
+from double_oracle.control import Control, Direct
+from double_oracle.luck import Luck
+from double_oracle.settings import Settings
+from double_oracle.sides import Side
+from double_oracle.spaces import Seats
+from double_oracle.strategy import Action, Observation, Strategy
+
+
+class Step(NamedTuple):
+    """What came of one step.
+
+    rewards: by side, [episodes, seats]. A side's payoff is their sum over seats and steps.
+    done: [episodes], bool. A finished episode stays in the batch, and is ignored from then on.
+    truncated: [episodes], bool. Those of `done` that a time limit cut short; a learner values
+        them by their next observation.
+    measures: the game's own figures for the reports, [episodes] each.
+    """
+
+    rewards: Mapping[Side, Tensor]
+    done: Tensor
+    truncated: Tensor | None = None
+    measures: Mapping[str, Tensor] = {}
+
+
+class Episodes(ABC):
+    """A batch of episodes in play."""
+
+    @abstractmethod
+    def observe(self, side: Side) -> Observation:
+        """Is called only when a strategy looks, so it must not change what happens."""
+
+    @abstractmethod
+    def step(self, actions: Mapping[Side, Action]) -> Step:
+        """Both sides always act. The game ignores a seat whose turn it is not."""
+
+
+class Game(Settings, ABC):
+    """An immutable, picklable description of a game. Only three methods must be written."""
+
+    @abstractmethod
+    def seats(self, side: Side) -> Seats: ...
+
+    @abstractmethod
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        """The strategies that a run starts with. The first defender is the opening defence."""
+
+    @abstractmethod
+    def start(self, luck: Luck) -> Episodes:
+        """One episode for each stream of `luck`, which is the only source of chance."""
+
+    def controls(self, side: Side) -> Sequence[Control]:
+        """The ways a learner may play this side. It takes the first whose space it supports."""
+        action = self.seats(side).action
+        return [] if action is None else [Direct(action=action)]
+
+    def check(self, side: Side, strategy: Strategy) -> None:
+        """Raises UserError if a strategy made for the same seats cannot be played here."""
+
+    def passive(self) -> Strategy | None:
+        """The attacker who does not attack, if there is one."""
+        return None
+
+    def held_out(self) -> Self:
+        """The game as the final report measures it: on its test data, if it has any."""
+        return self
+
+    def load(self) -> str:
+        """Reads and checks the game's data, and returns their fingerprint."""
+        return ""
+
+    @property
+    def name(self) -> str:
+        """Saved strategies carry it, and are refused by a game of another name."""
+        return self.kind or type(self).__name__
+
+    @property
+    def payoff_name(self) -> str:
+        """What the defender's payoff is, in a few words."""
+        return "payoff"
+
+    @property
+    def batch_size(self) -> int:
+        """How many episodes are best played at once."""
+        return 256

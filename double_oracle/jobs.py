@@ -1,0 +1,61 @@
+"""The two kinds of work that a run hands to an executor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from double_oracle.empirical import Samples
+from double_oracle.game import Game
+from double_oracle.luck import Luck
+from double_oracle.mixture import Mixture
+from double_oracle.oracle import Oracle, Request, Response
+from double_oracle.sides import Side
+from double_oracle.simulation import simulate
+from double_oracle.strategy import Strategy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Play:
+    """Plays numbered episodes. With the same seed, episode k has the same luck for any players."""
+
+    name: str
+    players: Mapping[Side, Strategy]
+    seed: int
+    episodes: range
+    held_out: bool = False
+    cores: int = 1
+
+    def cut(self, size: int) -> list["Play"]:
+        """The same episodes, in jobs of at most `size`."""
+        parts = (self.episodes[i : i + size] for i in range(0, len(self.episodes), size))
+        return [
+            replace(self, name=f"{self.name}, episodes {x[0]} to {x[-1]}", episodes=x)
+            for x in parts
+        ]
+
+    def run(self, game: Game) -> Samples:
+        played = game.held_out() if self.held_out else game
+        return simulate(played, self.players, Luck(self.seed, self.episodes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train:
+    """Asks an oracle for a response. It is a Request less the game, which workers already hold."""
+
+    name: str
+    oracle: Oracle
+    side: Side
+    opponent: Mixture
+    seed: int
+    spiteful: bool = False
+    earlier: tuple[Mixture, ...] = ()
+    known: tuple[Strategy, ...] = ()
+    state: Any = None
+
+    @property
+    def cores(self) -> int:
+        return self.oracle.cores
+
+    def run(self, game: Game) -> Response:
+        terms = {name: x for name, x in vars(self).items() if name not in ("name", "oracle")}
+        return self.oracle.respond(Request(game=game, **terms))

@@ -1,0 +1,59 @@
+"""Runs jobs, remembering each result so that a killed run need not repeat it."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from double_oracle.empirical import Samples
+from double_oracle.executors import Executor, Job
+from double_oracle.jobs import Play, Train
+from double_oracle.oracle import Response
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+# Is told a stage's name, how many of its jobs are done, and how many it has.
+Progress = Callable[[str, int, int], None]
+
+
+class Journal(Protocol):
+    def recall(self, job: str) -> Any:
+        """The job's result, or None if it has none yet."""
+
+    def note(self, job: str, result: Any) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lab:
+    """Jobs are cut by the game's batch size alone, so results do not depend on the executor."""
+
+    executor: Executor
+    journal: Journal
+    batch_size: int
+    progress: Progress
+
+    def train(self, stage: str, jobs: Mapping[Key, Train]) -> dict[Key, Response]:
+        return dict(zip(jobs, self._run(stage, list(jobs.values())), strict=True))
+
+    def play(self, stage: str, plays: Mapping[Key, Play]) -> dict[Key, Samples]:
+        pieces = {key: play.cut(self.batch_size) for key, play in plays.items()}
+        results = iter(self._run(stage, list(itertools.chain(*pieces.values()))))
+        return {
+            key: Samples.join(itertools.islice(results, len(cut))) for key, cut in pieces.items()
+        }
+
+    def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+        keys = [f"{stage}: {index}: {job.name}" for index, job in enumerate(jobs)]
+        results = [self.journal.recall(key) for key in keys]
+        waiting = [index for index, result in enumerate(results) if result is None]
+        if not waiting:
+            return results
+        done = len(jobs) - len(waiting)
+        self.progress(stage, done, len(jobs))
+        for place, result in self.executor.run([jobs[index] for index in waiting]):
+            self.journal.note(keys[waiting[place]], result)
+            results[waiting[place]] = result
+            done += 1
+            self.progress(stage, done, len(jobs))
+        return results

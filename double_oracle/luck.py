@@ -1,0 +1,75 @@
+"""Random numbers that belong to an episode, whatever batch it is played in."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from double_oracle.arrays import Floats, Integers
+
+# The increment and the mixing constants of SplitMix64 (Steele, Lea and Flood 2014).
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
+
+
+def derive(seed: int, *labels: str | int) -> int:
+    """A 63-bit seed that is unrelated to the seed for any other labels."""
+    text = "\0".join(map(str, (seed, *labels)))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
+
+
+class Luck:
+    """One random stream for each episode of a batch. Every draw is [episodes, *shape].
+
+    A draw depends on the seed, the episode's number and how many draws came before it from this
+    object. So fork a stream for each purpose: what one of them draws never disturbs another.
+    """
+
+    def __init__(self, seed: int, episodes: Iterable[int], _draws: int = 0) -> None:
+        self.seed = seed
+        self.episodes: Integers = (
+            episodes if isinstance(episodes, np.ndarray) else np.fromiter(episodes, np.int64)
+        )
+        self._draws = _draws
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __getitem__(self, rows: Integers) -> "Luck":
+        """A copy of these episodes' streams."""
+        return Luck(self.seed, self.episodes[rows], self._draws)
+
+    def batches(self, size: int) -> list["Luck"]:
+        return [self[rows] for rows in np.split(np.arange(len(self)), range(size, len(self), size))]
+
+    def fork(self, *labels: str | int) -> "Luck":
+        return Luck(derive(self.seed, *labels), self.episodes)
+
+    def uniform(self, *shape: int) -> Floats:
+        """Numbers in [0, 1)."""
+        self._draws += 1
+        keys = self.episodes.astype(np.uint64) * _GAMMA + np.uint64(
+            derive(self.seed, "", self._draws)
+        )
+        counters = np.arange(1, math.prod(shape) + 1, dtype=np.uint64) * _GAMMA
+        bits = _mix(_mix(keys)[:, None] + counters) >> 11
+        return (bits.view(np.int64) * np.float64(2.0**-53)).reshape(len(self), *shape)
+
+    def integers(self, high: int | Integers, *shape: int) -> Integers:
+        """Whole numbers in [0, high). An array `high` is broadcast against the draw."""
+        return (self.uniform(*shape) * high).astype(np.int64)
+
+    def normal(self, *shape: int) -> Floats:
+        radius = np.sqrt(-2 * np.log1p(-self.uniform(*shape)))
+        draws: Floats = radius * np.cos(2 * np.pi * self.uniform(*shape))
+        return draws
+
+
+def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    for shift, factor in _ROUNDS:
+        bits ^= bits >> shift
+        bits *= factor
+    bits ^= bits >> 31
+    return bits

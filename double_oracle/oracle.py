@@ -1,0 +1,90 @@
+"""What a best-response oracle is asked, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from double_oracle.arrays import Floats
+from double_oracle.game import Game, Step
+from double_oracle.luck import Luck, derive
+from double_oracle.mixture import Mixture
+from double_oracle.record import Curve
+from double_oracle.settings import Settings
+from double_oracle.sides import Side
+from double_oracle.simulation import Match, simulate
+from double_oracle.strategy import Strategy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Asks for a strategy for `side` that does well against `opponent`.
+
+    spiteful: minimise the opponent's payoff instead of maximising one's own.
+    earlier: the mixtures that this side responded to before, oldest first.
+    known: this side's strategies so far, oldest first.
+    state: what this oracle returned last time, or None.
+    """
+
+    game: Game
+    side: Side
+    opponent: Mixture
+    seed: int
+    spiteful: bool = False
+    earlier: tuple[Mixture, ...] = ()
+    known: tuple[Strategy, ...] = ()
+    state: Any = None
+
+    def luck(self, purpose: str, episodes: Iterable[int]) -> Luck:
+        """Different purposes give different episodes, and none is used outside this request."""
+        return Luck(derive(self.seed, purpose), episodes)
+
+    def match(self, luck: Luck) -> Match:
+        """Episodes against the opponent, in which the caller plays `side`."""
+        return Match(self.game, {self.side.other: self.opponent}, luck)
+
+    def rewards(self, step: Step) -> Tensor:
+        """What each seat should maximise: [episodes, seats]."""
+        own = step.rewards[self.side]
+        if not self.spiteful:
+            return own
+        return (-step.rewards[self.side.other].sum(dim=1, keepdim=True) / own.shape[1]).expand_as(
+            own
+        )
+
+    def scores(self, strategy: Strategy, luck: Luck) -> Floats:
+        """The sum of `rewards` in each episode."""
+        players = {self.side: strategy, self.side.other: self.opponent}
+        payoffs = simulate(self.game, players, luck).payoffs
+        scores: Floats = (
+            -payoffs[self.side.other.player] if self.spiteful else payoffs[self.side.player]
+        )
+        return scores
+
+
+class Response(Settings, kind="Response", configurable=False):
+    """An oracle's answer.
+
+    yardstick: a simple strategy that the run reports beside this one.
+    state: plain data for this oracle's next request. It survives a resume.
+    """
+
+    strategy: Strategy
+    curves: Mapping[str, Curve]
+    yardstick: Strategy | None = None
+    state: Any = None
+
+
+class Oracle(Settings, ABC):
+    @abstractmethod
+    def respond(self, request: Request) -> Response:
+        """A pure function of the request: its seed is the only source of chance."""
+
+    def check(self, game: Game, side: Side) -> None:
+        """Raises UserError if this oracle cannot play that side. Is called before any work."""
+
+    @property
+    def cores(self) -> int:
+        return 1

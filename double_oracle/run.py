@@ -1,0 +1,34 @@
+"""Drives a run from wherever its folder stands to its answer."""
+
+from collections.abc import Iterator
+
+from double_oracle.executors import Executor
+from double_oracle.lab import Lab, Progress
+from double_oracle.loop import Loop, stop_reason
+from double_oracle.record import Record
+from double_oracle.store.folder import RunFolder
+from double_oracle.verdict import Judge
+
+
+def advance(folder: RunFolder, executor: Executor, progress: Progress) -> Iterator[Record]:
+    """Yields the record after each epoch is on disk, and once more when it holds the verdict."""
+    experiment, record = folder.experiment, folder.record
+    while record.verdict is None:
+        size = experiment.game.batch_size
+        lab = Lab(executor=executor, journal=folder.journal, batch_size=size, progress=progress)
+        reason = stop_reason(experiment, record.history, folder.manifest.extended_after)
+        if reason is None:
+            loop = Loop(
+                experiment=experiment,
+                lab=lab,
+                record=record,
+                population=folder.population,
+                opening=folder.setup.opening,
+                states=folder.states,
+            )
+            folder.commit(*loop.epoch())
+        else:
+            last = record.history[-1]
+            judge = Judge(experiment=experiment, lab=lab, population=folder.population, last=last)
+            folder.conclude(judge.verdict(reason))
+        yield record

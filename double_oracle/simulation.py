@@ -1,0 +1,61 @@
+"""Plays batches of episodes."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.empirical import Samples
+from double_oracle.errors import UserError
+from double_oracle.game import Game, Step
+from double_oracle.luck import Luck
+from double_oracle.sides import Side
+from double_oracle.strategy import Action, Strategy, View
+
+
+class Match:
+    """A batch of episodes, step by step. Sides without a strategy are played by the caller."""
+
+    def __init__(self, game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> None:
+        self._episodes = game.start(luck.fork("game"))
+        self._policies = {side: s.start(luck.fork(side)) for side, s in strategies.items()}
+        self.live = torch.ones(len(luck), dtype=torch.bool)
+
+    def view(self, side: Side) -> View:
+        return View(lambda: self._episodes.observe(side))
+
+    def step(self, given: Mapping[Side, Action] = {}) -> Step:
+        """Episodes that had already finished get no reward."""
+        actions = {side: policy(self.view(side)) for side, policy in self._policies.items()}
+        step = self._episodes.step(actions | dict(given))
+        live, self.live = self.live[:, None], self.live & ~step.done
+        rewards = {side: torch.where(live, step.rewards[side], 0) for side in Side}
+        return step._replace(rewards=rewards)
+
+
+def simulate(game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> Samples:
+    """Plays one episode on each stream of `luck`, in batches of the game's own size."""
+    samples = Samples.join(play(Match(game, strategies, x)) for x in luck.batches(game.batch_size))
+    if not np.isfinite(samples.payoffs).all():
+        players = " against ".join(strategies[side].label for side in Side)
+        raise UserError(f"{game.name} gave a reward that is not finite, in {players}.")
+    return samples
+
+
+def play(match: Match) -> Samples:
+    """Plays a match to its end. A finished episode keeps its last measures."""
+    payoffs = torch.zeros(2, len(match.live), dtype=torch.float64)
+    curves: dict[str, list[Tensor]] = defaultdict(list)
+    while (live := match.live).any():
+        step = match.step()
+        for side in Side:
+            payoffs[side.player] += step.rewards[side].sum(dim=1)
+        for name, values in step.measures.items():
+            curve = curves[name]
+            curve.append(torch.where(live, values, curve[-1] if curve else values))
+    return Samples(
+        payoffs=payoffs.numpy(),
+        measures={name: torch.stack(c).double().mean(dim=1).numpy() for name, c in curves.items()},
+    )

@@ -1,0 +1,20 @@
+"""Meta-solvers: which mixture the next response is trained against."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from double_oracle.settings import Settings
+from double_oracle.solvers.bimatrix import Bimatrix, Profile
+
+
+class MetaSolver(Settings, ABC):
+    @abstractmethod
+    def solve(self, game: Bimatrix, equilibria: Sequence[Profile]) -> Profile:
+        """equilibria: one for each epoch so far, at that epoch's size. The last is `game`'s."""
+
+
+class Nash(MetaSolver, kind="Nash"):
+    """The current equilibrium, which makes the loop double oracle proper."""
+
+    def solve(self, game: Bimatrix, equilibria: Sequence[Profile]) -> Profile:
+        return equilibria[-1]

@@ -1,0 +1,55 @@
+"""What one seat sees, and what it may choose."""
+
+import math
+
+from double_oracle.checking import Count
+from double_oracle.settings import Settings
+
+
+class Space(Settings):
+    """The shape of one seat's observation or choice."""
+
+
+class Box(Space, kind="Box", configurable=False):
+    """Real numbers, as a float32 tensor [episodes, seats, *shape]. Only actions need bounds.
+
+    names: what each entry means. A strategy saved for other names is refused.
+    """
+
+    shape: tuple[Count, ...]
+    low: float | None = None
+    high: float | None = None
+    names: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def validate(self) -> None:
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            self.refuse("low", f"must be below high, but {self.low:g} >= {self.high:g}.")
+        if self.names and len(self.names) != self.size:
+            self.refuse("names", f"holds {len(self.names)} names for {self.size} entries.")
+
+
+class Discrete(Space, kind="Discrete", configurable=False):
+    """One of `size` options, as an int64 tensor [episodes, seats]."""
+
+    size: Count
+
+
+class Subset(Space, kind="Subset", configurable=False):
+    """Any number of `size` elements, as a bool tensor [episodes, seats, size]."""
+
+    size: Count
+
+
+class Seats(Settings, kind="Seats", configurable=False):
+    """One side of a game.
+
+    action: None when the game's own action is no tensor, so that learners need a control.
+    """
+
+    observation: Box
+    action: Space | None
+    count: Count = 1

@@ -1,0 +1,45 @@
+"""The finished jobs of the epoch in progress."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from double_oracle.errors import UserError
+from double_oracle.store import files
+from double_oracle.store.pickles import Packed, pack
+
+_CHECKSUM_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class FileJournal:
+    """epochs: how many are complete. What was noted at another count is never recalled."""
+
+    folder: Path
+    epochs: int
+    trust: bool
+
+    def recall(self, job: str) -> Any:
+        path = self._path(job)
+        if not path.exists():
+            return None
+        content = files.read(path)
+        content, noted = content[:-_CHECKSUM_LENGTH], content[-_CHECKSUM_LENGTH:]
+        # Jobs are pure, so a result that cannot be opened is simply computed again.
+        if files.checksum(content).encode() != noted:
+            return None
+        try:
+            return Packed(path, content, "result").value(trust=self.trust)
+        except UserError:
+            return None
+
+    def note(self, job: str, result: Any) -> None:
+        content = pack("result", result)
+        files.write(self._path(job), content + files.checksum(content).encode())
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _path(self, job: str) -> Path:
+        return self.folder / f"{self.epochs}-{files.checksum(job.encode())[:20]}.pkl"

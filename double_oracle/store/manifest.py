@@ -1,0 +1,79 @@
+"""manifest.json, which is written last: what it lists is the run, and anything else is not."""
+
+import importlib.metadata
+import json
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+from double_oracle import __version__
+from double_oracle.checking import Count, Natural
+from double_oracle.errors import UserError
+from double_oracle.settings import Settings, settings_of
+from double_oracle.store import files
+from double_oracle.store.pickles import FORMAT, Packed, check_format
+
+NAME = "manifest.json"
+
+
+class Manifest(Settings):
+    """Paths are relative to the run folder.
+
+    game, data: the game's name, and the fingerprint of its data.
+    epoch_limit: the cap in force, which a resume may have raised.
+    extended_after: the epoch after which patience and the time limit began anew.
+    configs: the checksums of every config.gin that the run has written.
+    checksums: of every file named below.
+    """
+
+    format: Count = FORMAT
+    versions: Mapping[str, str]
+    game: str
+    data: str
+    payoff_name: str
+    epoch_limit: Count
+    extended_after: Natural = 0
+    configs: tuple[str, ...]
+    setup: str
+    epochs: tuple[str, ...] = ()
+    strategies: tuple[str, ...] = ()
+    states: str | None = None
+    verdict: str | None = None
+    checksums: Mapping[str, str]
+
+    def validate(self) -> None:
+        for name in (self.setup, *self.epochs, *self.strategies, self.states, self.verdict):
+            if name is not None and (
+                name not in self.checksums or name[:1] == "/" or ".." in name.split("/")
+            ):
+                self.refuse("checksums", f"has no place for {name}.")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / NAME
+        if not path.is_file():
+            problem = f"it has no {NAME}" if folder.exists() else "it does not exist"
+            raise UserError(f"{folder} is not a run folder: {problem}.")
+        content = files.read(path)
+        try:
+            data = json.loads(content)
+            version = data["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error}).") from None
+        check_format(path, version)
+        try:
+            return cls(**data)
+        except (UserError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error}).") from None
+
+    def write(self, folder: Path) -> None:
+        files.write(folder / NAME, files.as_json(settings_of(self)))
+
+    def open(self, folder: Path, name: str, holds: str) -> Packed:
+        """One of the listed files, checked against its checksum."""
+        return Packed(folder / name, files.read(folder / name, self.checksums[name]), holds)
+
+
+def installed_versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "torch")}
+    return {"double-oracle": __version__, "python": platform.python_version()} | libraries

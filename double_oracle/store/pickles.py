@@ -1,0 +1,89 @@
+"""Self-describing pickles that open without running code."""
+
+import io
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import dill
+
+from double_oracle.errors import UserError
+from double_oracle.store.plain import NotPlain, from_plain, to_plain
+
+FORMAT = 1
+
+
+def pack(holds: str, value: object, **header: object) -> bytes:
+    """A dictionary of plain data. A value that cannot be plain lies in it as dill's bytes."""
+    envelope = {"double_oracle": holds, "format": FORMAT} | {
+        k: to_plain(x) for k, x in header.items()
+    }
+    try:
+        envelope["plain"] = to_plain(value)
+    except NotPlain:
+        envelope["code"] = dill.dumps(value, recurse=True)
+    packed: bytes = dill.dumps(envelope, protocol=4)
+    return packed
+
+
+def check_format(path: Path, version: object) -> None:
+    if type(version) is not int or version < 1:
+        raise UserError(f"{path} is damaged: its format version is {version!r}.")
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has format {version}, and this version reads formats up to {FORMAT}. "
+            "Upgrade double-oracle."
+        )
+
+
+class Packed:
+    """A pickle whose header can be checked before its value is built."""
+
+    def __init__(self, path: Path, content: bytes, holds: str) -> None:
+        self._path = path
+        try:
+            envelope = _PlainUnpickler(io.BytesIO(content)).load()
+        except _Global as found:
+            raise UserError(
+                f"{path} is not a double-oracle {holds} file: it is a foreign pickle that refers "
+                f"to {found}. None of its code was run."
+            ) from None
+        except Exception as error:  # Damaged bytes can raise nearly anything.
+            raise UserError(f"{path} is truncated, damaged or not a pickle ({error}).") from None
+        if not isinstance(envelope, dict) or envelope.get("double_oracle") != holds:
+            raise UserError(f"{path} is not a double-oracle {holds} file: it is a foreign pickle.")
+        check_format(path, envelope.get("format"))
+        self._envelope = envelope
+
+    def header(self, name: str) -> Any:
+        return self._build(lambda: from_plain(self._envelope[name]))
+
+    def value(self, *, trust: bool) -> Any:
+        if "code" not in self._envelope:
+            return self.header("plain")
+        if not trust:
+            raise UserError(
+                f"{self._path} holds code, which runs when it is opened. "
+                "If you trust its author, add --trust-pickles."
+            )
+        return self._build(lambda: dill.loads(self._envelope["code"]))
+
+    def _build(self, build: Callable[[], Any]) -> Any:
+        try:
+            return build()
+        except (UserError, ImportError) as error:
+            raise UserError(f"{self._path} cannot be opened: {error}") from None
+        except Exception as error:
+            raise UserError(
+                f"{self._path} is damaged ({type(error).__name__}: {error})."
+            ) from error
+
+
+class _Global(Exception):
+    pass
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise _Global(f"{module}.{name}")

@@ -1,0 +1,67 @@
+"""Turns settings into plain data, which names no class or function, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from double_oracle.errors import UserError
+from double_oracle.plugins import known_kinds
+from double_oracle.settings import KINDS, Settings, settings_of
+
+_NUMERIC = "biuf"
+
+
+class NotPlain(Exception):
+    """The value holds something that only code can rebuild."""
+
+
+def to_plain(value: Any) -> Any:
+    """Every dictionary in the result is tagged: it is settings, an array, or a real dictionary."""
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, np.generic) and value.dtype.kind in _NUMERIC:
+        return value.item()
+    if isinstance(value, Settings) and value.kind is not None:
+        settings = {name: to_plain(x) for name, x in settings_of(value).items()}
+        module = type(value).__module__
+        origin = {} if module.startswith("double_oracle.") else {"module": module}
+        return {"kind": value.kind, "settings": settings} | origin
+    if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC:
+        return {"dtype": value.dtype.str, "shape": value.shape, "bytes": value.tobytes()}
+    if type(value) in (tuple, list):
+        return type(value)(map(to_plain, value))
+    if isinstance(value, Mapping):
+        return {"items": [(to_plain(key), to_plain(x)) for key, x in value.items()]}
+    raise NotPlain(type(value).__name__)
+
+
+def from_plain(data: Any) -> Any:
+    """Builds only registered classes, each of which checks its settings. It imports nothing named
+    by the data."""
+    if isinstance(data, tuple | list):
+        return type(data)(map(from_plain, data))
+    if not isinstance(data, dict):
+        return data
+    if "kind" in data:
+        return _class_of(data)(**{name: from_plain(x) for name, x in data["settings"].items()})
+    if "dtype" in data:
+        if np.dtype(data["dtype"]).kind not in _NUMERIC:
+            raise ValueError(f"it holds an array of type {data['dtype']}")
+        return np.frombuffer(data["bytes"], data["dtype"]).reshape(data["shape"]).copy()
+    return {from_plain(key): from_plain(x) for key, x in data["items"]}
+
+
+def _class_of(data: dict[str, Any]) -> type[Settings]:
+    kind = data["kind"]
+    if kind not in KINDS and kind not in known_kinds():
+        if "module" in data:
+            raise UserError(
+                f"it needs {kind}, which the module {data['module']} defines. Import that first."
+            )
+        raise UserError(
+            f"it needs {kind}, which this version does not have. Upgrade double-oracle."
+        )
+    return KINDS[kind]

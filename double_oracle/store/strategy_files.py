@@ -1,0 +1,88 @@
+"""One self-describing pickle a strategy."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import torch
+
+from double_oracle.errors import UserError
+from double_oracle.game import Game
+from double_oracle.luck import Luck
+from double_oracle.population import Entry
+from double_oracle.sides import Side
+from double_oracle.simulation import Match
+from double_oracle.store import files, manifest
+from double_oracle.store.pickles import Packed, pack
+
+
+def pack_strategy(entry: Entry, game: Game) -> bytes:
+    return pack(
+        "strategy",
+        entry.strategy,
+        name=entry.name,
+        side=entry.side,
+        game=game.name,
+        spaces=game.seats(entry.side),
+    )
+
+
+def unpack_strategy(packed: Packed, path: Path, game: Game, *, trust: bool) -> Entry:
+    """Refuses a strategy for another game or other spaces before building it."""
+    side, made_for = packed.header("side"), packed.header("game")
+    if made_for != game.name:
+        raise UserError(f"{path} holds a strategy for the game {made_for}, not for {game.name}.")
+    if side not in list(Side):
+        raise UserError(f"{path} is damaged: its side is {side!r}.")
+    side = Side(side)
+    if (spaces := packed.header("spaces")) != game.seats(side):
+        raise UserError(
+            f"{path} was made for other spaces.\n"
+            f"It has: {spaces}\nThis game's {side} has: {game.seats(side)}"
+        )
+    name, strategy = packed.header("name"), packed.value(trust=trust)
+    try:
+        entry = Entry(side=side, name=name, strategy=strategy)
+        game.check(side, entry.strategy)
+    except UserError as error:
+        raise UserError(f"{path} cannot be played in this game: {error}") from None
+    return entry
+
+
+def load_strategies(paths: Iterable[Path], game: Game, *, trust: bool = False) -> list[Entry]:
+    """Each path is a strategy file, a run folder, or any other folder of strategy files."""
+    entries = []
+    for path in paths:
+        found = list(_contents(path))
+        if not found:
+            raise UserError(f"{path} holds no strategy files (*.pkl).")
+        for file, packed in found:
+            entries.append(unpack_strategy(packed, file, game, trust=trust))
+            _rehearse(entries[-1], file, game)
+    return entries
+
+
+def _contents(path: Path) -> Iterator[tuple[Path, Packed]]:
+    if (path / manifest.NAME).is_file():
+        listed = manifest.Manifest.read(path)
+        for name in listed.strategies:
+            yield path / name, listed.open(path, name, "strategy")
+    elif path.is_dir():
+        # Hidden files are other programs' notes, such as the ._name.pkl that macOS leaves.
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith(".") and (
+                child.is_dir() or child.suffix.lower() == ".pkl"
+            ):
+                yield from _contents(child)
+    else:
+        yield path, Packed(path, files.read(path), "strategy")
+
+
+@torch.no_grad()
+def _rehearse(entry: Entry, path: Path, game: Game) -> None:
+    """Asks for one action, so that a file whose parts do not fit fails before any work starts."""
+    luck = Luck(0, range(1))
+    view = Match(game, {}, luck).view(entry.side)
+    try:
+        entry.strategy.start(luck)(view)
+    except Exception as error:
+        raise UserError(f"{path} cannot be played ({type(error).__name__}: {error}).") from error

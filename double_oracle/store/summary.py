@@ -1,0 +1,75 @@
+"""summary.json: the record, for scripts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from double_oracle.record import Epoch, Estimate, Record, Standing, Trial
+from double_oracle.settings import settings_of
+from double_oracle.sides import Side
+from double_oracle.store.pickles import FORMAT
+
+
+def summarise(record: Record) -> dict[str, Any]:
+    """Before epoch 1 is complete the lists are empty and `value` is null."""
+    verdict = record.verdict
+    history = [_epoch(epoch) for epoch in record.history]
+    payoffs: dict[Side, Any] = {side: [] for side in Side}
+    last: dict[str, Any] = {
+        "equilibrium": {side: [] for side in Side},
+        "value": None,
+        "value_interval": None,
+    }
+    if history:
+        means, last = record.game.means(), history[-1]
+        payoffs = {Side.DEFENDER: means.row.tolist(), Side.ATTACKER: means.column.tolist()}
+    return {
+        "format": FORMAT,
+        "epochs": len(history),
+        "stop_reason": verdict and verdict.stop_reason,
+        "payoff_name": record.payoff_name,
+        "final": verdict
+        and {"opening": _standing(verdict.opening), "equilibrium": _standing(verdict.equilibrium)},
+        "strategies": {side: record.names(side) for side in Side},
+        "equilibrium": last["equilibrium"],
+        "value": last["value"],
+        "value_interval": last["value_interval"],
+        "descriptions": {side: [x.description for x in record.members[side]] for side in Side},
+        "payoffs": payoffs,
+        "history": history,
+    }
+
+
+def _epoch(epoch: Epoch) -> dict[str, Any]:
+    trials = epoch.trials
+    return {
+        "epoch": epoch.number,
+        "value": {side: value.mean for side, value in epoch.value.items()},
+        "value_interval": _intervals(epoch.value),
+        "gain": {side: trials[side].gain.mean if side in trials else None for side in Side},
+        "equilibrium": {side: weights.tolist() for side, weights in epoch.equilibrium.items()},
+        "responses": {side: _trial(trial) for side, trial in trials.items()},
+        "seconds": epoch.seconds,
+    }
+
+
+def _intervals(estimates: Mapping[Side, Estimate]) -> dict[Side, dict[str, float]]:
+    return {side: {"low": x.low, "high": x.high} for side, x in estimates.items()}
+
+
+def _trial(trial: Trial) -> dict[str, Any]:
+    simple = trial.yardstick
+    return settings_of(trial.member) | {
+        "gain": settings_of(trial.gain),
+        "admitted": trial.admitted,
+        "yardstick": simple
+        and {"description": simple.description, "gain": settings_of(simple.gain)},
+    }
+
+
+def _standing(standing: Standing) -> dict[str, Any]:
+    unattacked, worst = standing.unattacked, standing.worst_case
+    return {
+        "unattacked": unattacked and settings_of(unattacked.payoff),
+        "worst_case": settings_of(worst.payoff),
+        "worst_attacker": settings_of(worst.attacker),
+    }

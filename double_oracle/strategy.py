@@ -1,0 +1,70 @@
+"""What a strategy must offer, and what it is shown."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from double_oracle.arrays import Integers
+from double_oracle.luck import Luck
+from double_oracle.settings import Settings
+
+# A game's own action for a batch: a tensor [episodes, seats, ...], or an object of the game's
+# whose class has `join(parts)`, as described in mixture.py.
+Action = Any
+
+
+class Observation(NamedTuple):
+    """What a side sees.
+
+    features: [episodes, seats, *shape], float32.
+    mask: [episodes, seats, size], bool: the legal options or elements. None allows all.
+    acting: [episodes, seats], bool: whose turn it is. None means everyone's.
+    """
+
+    features: Tensor
+    mask: Tensor | None = None
+    acting: Tensor | None = None
+
+
+class View:
+    """One side's observation at one step, computed only if a strategy looks at it."""
+
+    def __init__(self, observe: Callable[[], Observation]) -> None:
+        self._observe = observe
+
+    @functools.cached_property
+    def observation(self) -> Observation:
+        return self._observe()
+
+    def __getitem__(self, rows: Integers) -> "View":
+        def observe() -> Observation:
+            features, *others = self.observation
+            at = torch.from_numpy(rows)
+            return Observation(features[at], *(x if x is None else x[at] for x in others))
+
+        return View(observe)
+
+
+# Plays one batch of episodes, one call a step. Whatever it remembers lasts for that batch only.
+Policy = Callable[[View], Action]
+
+
+class Strategy(Settings, ABC):
+    """A frozen way to play one side. With a `kind` and plain settings, it saves as plain data."""
+
+    @abstractmethod
+    def start(self, luck: Luck) -> Policy:
+        """A policy for one episode on each stream of `luck`, its only source of chance."""
+
+    @property
+    def label(self) -> str:
+        """A short name. A run makes it unique."""
+        return (self.kind or type(self).__name__).lower()
+
+    def describe(self) -> str:
+        """What the strategy does, in words."""
+        return self.kind or type(self).__name__

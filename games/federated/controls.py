@@ -1,0 +1,145 @@
+"""How strategies play the federated game: one fixed tactic, dials, or a menu."""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from double_oracle.arrays import Floats
+from double_oracle.control import Control, most_chosen
+from double_oracle.errors import suggest
+from double_oracle.luck import Luck
+from double_oracle.spaces import Box, Discrete
+from double_oracle.strategy import Policy, Strategy
+
+from .tactics import Order, Orders, Tactic
+
+
+class Always(Strategy, kind="Always", configurable=False):
+    """The same rule or attack in every round."""
+
+    tactic: Tactic
+
+    def start(self, luck: Luck) -> Policy:
+        orders = Orders([Order.of(self.tactic, np.arange(len(luck)))])
+        return lambda view: orders
+
+    @property
+    def label(self) -> str:
+        return self.tactic.label
+
+    def describe(self) -> str:
+        return self.tactic.describe()
+
+
+class TacticControl(Control, ABC):
+    @abstractmethod
+    def extremes(self) -> Sequence[Tactic]:
+        """Tactics which, if they all suit a game, show that every choice does."""
+
+
+class Dials(TacticControl, kind="Dials"):
+    """Turns some of a tactic's settings, each between its (lowest, highest) in `ranges`.
+
+    Whole-number settings get equal shares of their dial. Others turn on a log scale where the
+    range is positive: an attack's strength matters by its ratio, not by its difference.
+    """
+
+    tactic: Tactic
+    ranges: Mapping[str, tuple[float, float]]
+
+    def validate(self) -> None:
+        if not self.ranges:
+            self.refuse("ranges", "must name at least one setting.")
+        for name, (low, high) in self.ranges.items():
+            if low > high:
+                self.refuse(
+                    "ranges", f"gives {name} from {low:g} to {high:g}; the lowest goes first."
+                )
+        self.extremes()
+
+    def extremes(self) -> Sequence[Tactic]:
+        return _combinations(self.tactic, self.ranges)
+
+    @property
+    def space(self) -> Box:
+        return Box(shape=(len(self.ranges),), low=-1, high=1, names=tuple(self.ranges))
+
+    def apply(self, choices: Tensor) -> Orders:
+        return Orders([Order.of(self.tactic, np.arange(len(choices)), self._read(choices[:, 0]))])
+
+    def describe(self, choices: Tensor) -> str:
+        knobs = {name: f"{value:.3g}" for name, value in self.tactic.knobs.items()}
+        for name, values in self._read(choices).items():
+            low, middle, high = (
+                f"{x:.3g}" for x in np.quantile(values, [0.05, 0.5, 0.95], method="nearest")
+            )
+            knobs[name] = middle if low == high else f"{middle} (mostly {low} to {high})"
+        return self.tactic.words(knobs)
+
+    def _read(self, choices: Tensor) -> dict[str, Floats]:
+        """The settings that `choices` [decisions, dials] stand for."""
+        shares = (choices.double().numpy().clip(-1, 1).T + 1) / 2
+        knobs = {}
+        for (name, (low, high)), share in zip(self.ranges.items(), shares, strict=True):
+            if isinstance(self.tactic.knobs[name], int):
+                knobs[name] = np.minimum(np.floor(low + share * (high - low + 1)), high)
+            elif low > 0:
+                knobs[name] = low * (high / low) ** share
+            else:
+                knobs[name] = low + share * (high - low)
+        return knobs
+
+
+class Menu(TacticControl, kind="Menu"):
+    """Offers each of `tactics` in every combination of the `values` that it has settings for."""
+
+    tactics: tuple[Tactic, ...]
+    values: Mapping[str, tuple[float, ...]]
+
+    def validate(self) -> None:
+        if not self.tactics:
+            self.refuse("tactics", "must hold at least one rule or attack.")
+        known = {name for tactic in self.tactics for name in tactic.knobs}
+        for name, values in self.values.items():
+            if name not in known:
+                self.refuse("values", f"names {name}, which no tactic has. {suggest(name, known)}")
+            if not values:
+                self.refuse("values", f"gives no value for {name}.")
+        self.extremes()
+
+    @functools.cached_property
+    def options(self) -> list[Tactic]:
+        return [
+            option
+            for tactic in self.tactics
+            for option in _combinations(
+                tactic, {k: x for k, x in self.values.items() if k in tactic.knobs}
+            )
+        ]
+
+    def extremes(self) -> Sequence[Tactic]:
+        return self.options
+
+    @property
+    def space(self) -> Discrete:
+        return Discrete(size=len(self.options))
+
+    def apply(self, choices: Tensor) -> Orders:
+        chosen = choices[:, 0].numpy()
+        return Orders(
+            [Order.of(self.options[i], np.flatnonzero(chosen == i)) for i in np.unique(chosen)]
+        )
+
+    def describe(self, choices: Tensor) -> str:
+        return most_chosen(choices, [option.describe() for option in self.options])
+
+
+def _combinations(tactic: Tactic, values: Mapping[str, Sequence[float]]) -> list[Tactic]:
+    return [
+        tactic.turned(dict(zip(values, combination, strict=True)))
+        for combination in itertools.product(*values.values())
+    ]

@@ -1,0 +1,121 @@
+"""Poisoning against robust aggregation in federated learning."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Self
+
+from double_oracle.checking import Count, Natural, Quick
+from double_oracle.control import Control
+from double_oracle.errors import UserError
+from double_oracle.game import Game
+from double_oracle.luck import Luck
+from double_oracle.settings import parts_of
+from double_oracle.sides import Side
+from double_oracle.spaces import Seats
+from double_oracle.strategy import Strategy
+
+from .attacks import Attack, NoAttack
+from .classification import Classification
+from .controls import Always, TacticControl
+from .episodes import Training
+from .observations import ATTACKER_SPACE, DEFENDER_SPACE
+from .rules import Krum, Rule
+from .tactics import Tactic
+from .task import Federation, Task
+
+
+class Federated(Game, kind="Federated"):
+    """A server trains a model with `clients`, of which `malicious` obey the attacker.
+
+    Zero-sum: the defender's payoff is the final accuracy. The setting follows Li, Sun and Zheng,
+    "Learning to Attack Federated Learning" (NeurIPS 2022), with a defender who learns too.
+    """
+
+    task: Task = Classification()
+    clients: Count = 100
+    malicious: Natural = 20
+    per_round: Count = 10
+    rounds: Annotated[Count, Quick(20)] = 100
+    defences: tuple[Rule, ...] = (Krum(),)
+    attacks: tuple[Attack, ...] = (NoAttack(),)
+    defender_controls: tuple[TacticControl, ...] = ()
+    attacker_controls: tuple[TacticControl, ...] = ()
+    episodes_at_once: Count = 16
+
+    # Not a setting: only `held_out` reaches the test data.
+    _test = False
+
+    def validate(self) -> None:
+        for name in ("malicious", "per_round"):
+            if getattr(self, name) > self.clients:
+                self.refuse(
+                    name, f"= {getattr(self, name)} is more than the {self.clients} clients."
+                )
+        for name in ("defences", "attacks"):
+            if not getattr(self, name):
+                self.refuse(name, "must hold at least one opening strategy.")
+        for side in Side:
+            self._check_tactics(side, (*self.opening(side), *self.controls(side)))
+
+    @functools.cached_property
+    def federation(self) -> Federation:
+        return self.task.deal(self.clients, self.malicious)
+
+    def seats(self, side: Side) -> Seats:
+        space = DEFENDER_SPACE if side is Side.DEFENDER else ATTACKER_SPACE
+        return Seats(observation=space, action=None)
+
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        tactics: Sequence[Tactic] = self.defences if side is Side.DEFENDER else self.attacks
+        return [Always(tactic=tactic) for tactic in tactics]
+
+    def start(self, luck: Luck) -> Training:
+        return Training(
+            federation=self.federation,
+            clients=self.clients,
+            malicious=self.malicious,
+            per_round=self.per_round,
+            rounds=self.rounds,
+            test=self._test,
+            luck=luck,
+        )
+
+    def controls(self, side: Side) -> Sequence[Control]:
+        return self.defender_controls if side is Side.DEFENDER else self.attacker_controls
+
+    def check(self, side: Side, strategy: Strategy) -> None:
+        self._check_tactics(side, [strategy])
+
+    def passive(self) -> Strategy:
+        return Always(tactic=NoAttack())
+
+    def held_out(self) -> Self:
+        twin = self.replace()
+        vars(twin).update(federation=self.federation, _test=True)
+        return twin
+
+    def load(self) -> str:
+        return self.federation.fingerprint
+
+    @property
+    def payoff_name(self) -> str:
+        return "final accuracy"
+
+    @property
+    def batch_size(self) -> int:
+        return self.episodes_at_once
+
+    def _check_tactics(self, side: Side, players: Iterable[Strategy | Control]) -> None:
+        tactics: list[Tactic] = []
+        for part in parts_of(tuple(players)):
+            if isinstance(part, Always):
+                tactics.append(part.tactic)
+            elif isinstance(part, TacticControl):
+                tactics.extend(part.extremes())
+        for tactic in tactics:
+            if not isinstance(tactic, Rule if side is Side.DEFENDER else Attack):
+                raise UserError(
+                    f"The {side} cannot play {tactic.label}, which is the other side's."
+                )
+            if isinstance(tactic, Rule):
+                tactic.check(self.per_round)

@@ -1,0 +1,107 @@
+"""Classifiers, evaluated for many sets of weights at once."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.checking import Count
+from double_oracle.luck import Luck
+from double_oracle.settings import Settings
+
+from .data import Examples
+
+
+class Network(ABC):
+    """A classifier whose weights are one flat vector for each episode."""
+
+    @abstractmethod
+    def initial(self, luck: Luck) -> Tensor:
+        """Fresh weights: [episodes, parameters]."""
+
+    @abstractmethod
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """[episodes, classes, examples], for inputs [episodes or 1, examples, ...]."""
+
+    @abstractmethod
+    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float) -> Tensor:
+        """Minus `rate` times the gradient of each batch's mean cross-entropy.
+
+        weights: [episodes, parameters]. batches: [episodes, clients, examples, ...].
+        Returns [episodes, clients, parameters].
+        """
+
+
+class Model(Settings, ABC):
+    @abstractmethod
+    def build(self, input_shape: tuple[int, ...], classes: int) -> Network: ...
+
+
+class Mlp(Model, kind="Mlp"):
+    """Fully connected layers with ReLU between them, Xavier-uniform weights and zero biases."""
+
+    hidden: tuple[Count, ...] = (32,)
+
+    def build(self, input_shape: tuple[int, ...], classes: int) -> Network:
+        return _MlpNetwork((math.prod(input_shape), *self.hidden, classes))
+
+
+class _MlpNetwork(Network):
+    """Back-propagation by hand: one matrix product a layer serves every client of every episode.
+
+    The weights lie in the order of torch's `parameters()`. Activations are [episodes, units,
+    examples], because reductions over a short last axis are slow.
+    """
+
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        self._shapes = [(outputs, inputs) for inputs, outputs in itertools.pairwise(widths)]
+        self._sizes = [n for outputs, inputs in self._shapes for n in (outputs * inputs, outputs)]
+
+    def initial(self, luck: Luck) -> Tensor:
+        limits = [x for shape in self._shapes for x in (math.sqrt(6 / sum(shape)), 0.0)]
+        bounds = np.repeat(limits, self._sizes)
+        return torch.from_numpy((2 * luck.uniform(len(bounds)) - 1) * bounds).float()
+
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        return self._forward(self._layers(weights), inputs.flatten(2))[-1]
+
+    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float) -> Tensor:
+        episodes, clients, size = batches.labels.shape
+        layers = self._layers(weights)
+        *activations, logits = self._forward(
+            layers, batches.inputs.reshape(episodes, clients * size, -1)
+        )
+        errors = logits.softmax(dim=1)
+        errors.scatter_(1, batches.labels.view(episodes, 1, -1), -1.0, reduce="add")
+        errors *= -rate / size
+
+        updates = weights.new_empty(episodes * clients, weights.shape[1])
+        parts = self._layers(updates)
+        for depth in reversed(range(len(layers))):
+            below = activations[depth]
+            by_client = errors.mT.reshape(episodes * clients, size, -1)
+            matrix, bias = parts[depth]
+            matrix.copy_(by_client.mT @ below.mT.reshape(episodes * clients, size, -1))
+            bias.copy_(by_client.sum(dim=1).unsqueeze(2))
+            if depth:
+                errors = (layers[depth][0].mT @ errors).mul_(below.sign())
+        return updates.view(episodes, clients, -1)
+
+    def _layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Views of each layer's matrix [episodes, out, in] and bias [episodes, out, 1]."""
+        parts = weights.split_with_sizes(self._sizes, dim=1)
+        return [
+            (matrix.view(-1, *shape), bias.unsqueeze(2))
+            for shape, matrix, bias in zip(self._shapes, parts[::2], parts[1::2], strict=True)
+        ]
+
+    def _forward(self, layers: list[tuple[Tensor, Tensor]], inputs: Tensor) -> list[Tensor]:
+        """The inputs, then every layer's outputs."""
+        activations = [inputs.mT.expand(len(layers[0][0]), -1, -1)]
+        for matrix, bias in layers:
+            outputs = torch.baddbmm(bias, matrix, activations[-1])
+            activations.append(outputs if len(activations) == len(layers) else outputs.relu_())
+        return activations

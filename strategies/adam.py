@@ -1,0 +1,30 @@
+"""Adam (Kingma and Ba 2015) on one vector of weights.
+
+torch.optim imports torch's compiler on first use, which costs every worker two seconds, and its
+step has more overhead than these small networks have arithmetic.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+_DECAYS = 0.9, 0.999
+_EPSILON = 1e-8
+
+
+class Adam:
+    def __init__(self, weights: Tensor, learning_rate: float) -> None:
+        self._weights, self._learning_rate, self._steps = weights, learning_rate, 0
+        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+
+    def step(self, gradient: Tensor) -> None:
+        """Changes the weights in place."""
+        first, second = _DECAYS
+        self._steps += 1
+        self._mean.lerp_(gradient, 1 - first)
+        self._square.lerp_(gradient * gradient, 1 - second)
+        scale = self._square.sqrt().div_(math.sqrt(1 - second**self._steps)).add_(_EPSILON)
+        self._weights.addcdiv_(
+            self._mean, scale, value=-self._learning_rate / (1 - first**self._steps)
+        )

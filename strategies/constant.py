@@ -1,0 +1,136 @@
+"""The same choice at every step, and the search for the best one."""
+
+import itertools
+import math
+from typing import Annotated
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+from double_oracle.arrays import Floats
+from double_oracle.checking import Count, Quick
+from double_oracle.control import Control
+from double_oracle.game import Game
+from double_oracle.luck import Luck, derive
+from double_oracle.oracle import Oracle, Request, Response
+from double_oracle.record import Curve
+from double_oracle.sides import Side
+from double_oracle.spaces import Box, Discrete
+from double_oracle.strategy import Policy, Strategy
+
+from .choosing import control_for, scale_of
+
+
+class Constant(Strategy, kind="Constant", configurable=False):
+    """Every seat makes `choice` at every step, or the first legal option when it is illegal."""
+
+    control: Control
+    choice: np.ndarray
+    seats: Count = 1
+
+    def validate(self) -> None:
+        space = self.control.space
+        if isinstance(space, Discrete):
+            fits = self.choice.shape == () and self.choice in range(space.size)
+        else:
+            fits = isinstance(space, Box) and self.choice.shape == space.shape
+        if not fits or not np.isfinite(self.choice).all():
+            self.refuse("choice", f"= {self.choice} does not lie in {space}.")
+
+    def start(self, luck: Luck) -> Policy:
+        choices = torch.tensor(self.choice).expand(len(luck), *self.choice.shape)
+        return _holding(self.control, choices, self.seats)
+
+    def describe(self) -> str:
+        return self.control.describe(torch.tensor(self.choice)[None])
+
+
+def _holding(control: Control, choices: Tensor, seats: int) -> Policy:
+    """A policy that repeats one choice for each episode. choices: [episodes, ...]."""
+    choices = choices.unsqueeze(1).repeat_interleave(seats, dim=1)
+    choices = choices.long() if isinstance(control.space, Discrete) else choices.float()
+    if not control.masked:
+        action = control.apply(choices)
+        return lambda view: action
+
+    def legal(mask: Tensor | None) -> Tensor:
+        if mask is None:
+            return choices
+        allowed = mask.gather(2, choices.unsqueeze(2))[..., 0]
+        return torch.where(allowed, choices, mask.byte().argmax(dim=2))
+
+    return lambda view: control.apply(legal(view.observation.mask))
+
+
+class ConstantSearch(Oracle, kind="ConstantSearch"):
+    """Finds the best constant choice by successive halving (Karnin, Koren and Somekh 2013).
+
+    It tries every option of a menu, or `points` spread over a box, corners included. Each stage
+    plays the survivors on the same new episodes, and keeps the best third for twice as many.
+    """
+
+    points: Annotated[Count, Quick(6)] = 24
+    first_episodes: Annotated[Count, Quick(1)] = 2
+
+    def check(self, game: Game, side: Side) -> None:
+        control_for(self, (Box, Discrete), game, side)
+
+    def respond(self, request: Request) -> Response:
+        control = control_for(self, (Box, Discrete), request.game, request.side)
+        best, curve = self.search(request, control)
+        return Response(strategy=best, curves={"search": curve})
+
+    def search(self, request: Request, control: Control) -> tuple[Constant, Curve]:
+        """The best constant, and the leader's mean score after each stage."""
+        choices = self._candidates(control, request.seed)
+        totals = np.zeros(len(choices))
+        episodes = range(self.first_episodes)
+        steps, leaders = [0], []
+        while len(choices) > 1:
+            scores, spent = _try(request, control, choices, episodes)
+            totals += scores
+            kept = np.argsort(-totals, kind="stable")[: math.ceil(len(choices) / 3)]
+            choices, totals = choices[kept], totals[kept]
+            steps.append(steps[-1] + spent)
+            leaders.append(totals[0] / episodes.stop)
+            episodes = range(episodes.stop, episodes.stop + 2 * len(episodes))
+        seats = request.game.seats(request.side).count
+        best = Constant(control=control, choice=np.array(choices[0]), seats=seats)
+        return best, Curve(steps=tuple(steps[1:]), values=tuple(leaders))
+
+    def _candidates(self, control: Control, seed: int) -> np.ndarray:
+        space = control.space
+        if isinstance(space, Discrete):
+            return np.arange(space.size)
+        assert isinstance(space, Box)
+        # The best attack or defence is often as strong as it may be, and random points miss that.
+        few = 2**space.size <= self.points // 2
+        corners = list(itertools.product((-1.0, 1.0), repeat=space.size)) if few else []
+        spread = qmc.Halton(space.size, seed=derive(seed, "points")).random(
+            self.points - len(corners)
+        )
+        centre, radius = scale_of(space)
+        points: Floats = centre + radius * np.array([*corners, *(2 * spread - 1)])
+        return points.astype(np.float32).reshape(-1, *space.shape)
+
+
+def _try(
+    request: Request, control: Control, choices: np.ndarray, episodes: range
+) -> tuple[Floats, int]:
+    """Each choice's total score on the same episodes, and the game steps that it took."""
+    owners, numbers = (
+        np.repeat(np.arange(len(choices)), len(episodes)),
+        np.tile(episodes, len(choices)),
+    )
+    seats, totals, steps = request.game.seats(request.side).count, np.zeros(len(choices)), 0
+    for first in range(0, len(owners), request.game.batch_size):
+        batch = slice(first, first + request.game.batch_size)
+        policy = _holding(control, torch.from_numpy(choices[owners[batch]]), seats)
+        match = request.match(request.luck("search", numbers[batch]))
+        while match.live.any():
+            steps += int(match.live.sum())
+            step = match.step({request.side: policy(match.view(request.side))})
+            np.add.at(totals, owners[batch], request.rewards(step).sum(dim=1).numpy())
+    return totals, steps

@@ -1,0 +1,142 @@
+"""Twin delayed deep deterministic policy gradient (Fujimoto, van Hoof and Meger 2018)."""
+
+import torch
+from torch import Tensor
+
+from double_oracle.checking import Count, NonNegative, Positive, Share
+from double_oracle.control import Control
+from double_oracle.spaces import Box
+from double_oracle.strategy import Observation
+
+from .adam import Adam
+from .choosing import scale_of
+from .constant import Constant
+from .experience import Chooser, Transitions
+from .networks import Perceptrons
+from .off_policy import Agent, Neural, OffPolicy
+
+# An actor that starts on the box's very edge would sit where tanh has no gradient.
+_EDGE = 0.97
+
+
+class Actor(Neural, kind="Actor", configurable=False):
+    """A deterministic policy: the network's outputs, squashed into the control's box."""
+
+    @property
+    def label(self) -> str:
+        return "td3"
+
+    def chooser(self) -> Chooser:
+        network, box = self.network.function(), _box(self.control)
+        return lambda seen: _to_box(network(seen.features).tanh(), box)
+
+
+class TD3(OffPolicy, kind="TD3"):
+    """Noise is in units of half the box's width.
+
+    warm_up: the share of the job in which only the critics learn. From scratch, the actions are
+        uniformly random for that long.
+    saturation_penalty: weighs the actor's squared outputs before tanh, which keeps it from
+        sticking to an edge that early, poor critics favoured.
+    """
+
+    SPACE = Box
+
+    actor_learning_rate: Positive = 1e-3
+    exploration_noise: NonNegative = 0.2
+    target_noise: NonNegative = 0.2
+    target_noise_clip: NonNegative = 0.5
+    policy_delay: Count = 2
+    warm_up: Share = 0.2
+    saturation_penalty: NonNegative = 1e-3
+
+    def agent(
+        self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
+    ) -> Agent:
+        return _TD3Agent(self, inputs, control, start, generator)
+
+
+class _TD3Agent(Agent):
+    """Inside, actions lie in [-1, 1]."""
+
+    def __init__(
+        self,
+        settings: TD3,
+        inputs: int,
+        control: Control,
+        start: Constant | None,
+        generator: torch.Generator,
+    ) -> None:
+        self.settings, self.control, self.generator = settings, control, generator
+        self.box, self.from_scratch, self.updates = _box(control), start is None, 0
+        self.actor = Perceptrons((inputs, *settings.hidden, self.box.size), generator)
+        self.critics = Perceptrons(
+            (inputs + self.box.size, *settings.hidden, 1), generator, copies=2
+        )
+        if start is not None:
+            first = _from_box(torch.tensor(start.choice)[None], self.box)
+            self.actor.start_at(first.clamp(-_EDGE, _EDGE).atanh())
+        self.target_actor, self.target_critics = self.actor.copy(), self.critics.copy()
+        self.actor_optimiser = Adam(self.actor.weights, settings.actor_learning_rate)
+        self.critic_optimiser = Adam(self.critics.weights, settings.learning_rate)
+
+    def explore(self, seen: Observation, progress: float) -> Tensor:
+        actions = self.actor(seen.features.flatten(2).flatten(0, 1))[0].tanh()
+        if self.from_scratch and progress < self.settings.warm_up:
+            actions.uniform_(-1, 1, generator=self.generator)
+        else:
+            actions = (actions + self._noise(actions, self.settings.exploration_noise)).clamp(-1, 1)
+        return _to_box(actions.view(*seen.features.shape[:2], -1), self.box)
+
+    def update(self, batch: Transitions, progress: float) -> None:
+        settings = self.settings
+        with torch.no_grad():
+            actions = self.target_actor(batch.next_features)[0].tanh()
+            limit = settings.target_noise_clip
+            actions += self._noise(actions, settings.target_noise).clamp(-limit, limit)
+            values = _values(self.target_critics, batch.next_features, actions.clamp(-1, 1))
+            targets = batch.rewards + batch.discounts * values.amin(dim=0)
+        values = _values(self.critics, batch.features, _from_box(batch.choices, self.box))
+        loss = (values - targets).square().mean(dim=1).sum()
+        self.critic_optimiser.step(self.critics.gradient(loss))
+
+        self.updates += 1
+        if self.updates % settings.policy_delay:
+            return
+        if progress >= settings.warm_up:
+            outputs = self.actor(batch.features)[0]
+            value = _values(self.critics, batch.features, outputs.tanh())[0].mean()
+            loss = settings.saturation_penalty * outputs.square().mean() - value
+            self.actor_optimiser.step(self.actor.gradient(loss))
+            self.target_actor.follow(self.actor, settings.target_rate)
+        self.target_critics.follow(self.critics, settings.target_rate)
+
+    def freeze(self) -> Actor:
+        return Actor(control=self.control, network=self.actor.freeze())
+
+    def _noise(self, like: Tensor, deviation: float) -> Tensor:
+        return torch.randn(like.shape, generator=self.generator) * deviation
+
+
+def _values(critics: Perceptrons, features: Tensor, actions: Tensor) -> Tensor:
+    """Both critics' values: [2, batch]."""
+    return critics(torch.cat([features, actions], dim=1))[..., 0]
+
+
+def _box(control: Control) -> Box:
+    space = control.space
+    if not isinstance(space, Box):
+        raise TypeError(f"An actor needs a Box of actions, not {space}.")
+    return space
+
+
+def _to_box(actions: Tensor, box: Box) -> Tensor:
+    """[episodes, seats, size] in [-1, 1] to [episodes, seats, *shape]."""
+    centre, radius = scale_of(box)
+    return (centre + radius * actions).view(*actions.shape[:2], *box.shape)
+
+
+def _from_box(choices: Tensor, box: Box) -> Tensor:
+    """[batch, *shape] to [batch, size] in [-1, 1]."""
+    centre, radius = scale_of(box)
+    return (choices.reshape(len(choices), -1) - centre) / radius
