@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from double_oracle.arrays import Integers
+from double_oracle.arrays import Floats, Integers
 from double_oracle.checking import Positive
 from double_oracle.luck import Luck, derive
 from double_oracle.sides import Side
@@ -41,14 +41,20 @@ class Mixture(Strategy, kind="Mixture", configurable=False):
 
     def start(self, luck: Luck) -> Policy:
         offset = derive(luck.seed, "mixture") / 2**63
-        points = (offset + luck.episodes * _STRIDES[self.side]) % 1
+        return self._start_at((offset + luck.episodes * _STRIDES[self.side]) % 1, luck)
+
+    def _start_at(self, points: Floats, luck: Luck) -> Policy:
+        """points: [episodes] in [0, 1), which pick the members."""
         drawn = np.searchsorted(np.cumsum(self.weights[:-1]), points, side="right")
         groups: list[tuple[Integers, Policy]] = []
         for index in np.unique(drawn):
             rows, member = np.flatnonzero(drawn == index), self.members[index]
-            # A mixture within a mixture must not repeat the draw that chose it.
-            own = luck.fork("nested") if isinstance(member, Mixture) else luck
-            groups.append((rows, member.start(own[rows])))
+            if isinstance(member, Mixture):
+                # Its own evenly spread points would be correlated with those that chose it.
+                nested = luck.fork("nested")[rows]
+                groups.append((rows, member._start_at(nested.uniform(), nested)))
+            else:
+                groups.append((rows, member.start(luck[rows])))
         if len(groups) == 1:
             return groups[0][1]
         return lambda view: _join([(rows, policy(view[rows])) for rows, policy in groups])

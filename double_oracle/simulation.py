@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from double_oracle.allocator import keep_freed_memory
 from double_oracle.empirical import Samples
 from double_oracle.errors import UserError
 from double_oracle.game import Game, Step
@@ -19,6 +20,7 @@ class Match:
     """A batch of episodes, step by step. Sides without a strategy are played by the caller."""
 
     def __init__(self, game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> None:
+        keep_freed_memory()
         self._episodes = game.start(luck.fork("game"))
         self._policies = {side: s.start(luck.fork(side)) for side, s in strategies.items()}
         self.live = torch.ones(len(luck), dtype=torch.bool)

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from scipy.stats import qmc
 from torch import Tensor
 
 from double_oracle.arrays import Floats
@@ -108,9 +107,10 @@ class ConstantSearch(Oracle, kind="ConstantSearch"):
         # The best attack or defence is often as strong as it may be, and random points miss that.
         few = 2**space.size <= self.points // 2
         corners = list(itertools.product((-1.0, 1.0), repeat=space.size)) if few else []
-        spread = qmc.Halton(space.size, seed=derive(seed, "points")).random(
-            self.points - len(corners)
-        )
+        # A Latin hypercube: on every axis, one point falls in each of `count` equal parts.
+        count, rng = self.points - len(corners), np.random.default_rng(derive(seed, "points"))
+        parts = rng.random((count, space.size)).argsort(axis=0)
+        spread = (parts + rng.random(parts.shape)) / count
         centre, radius = scale_of(space)
         points: Floats = centre + radius * np.array([*corners, *(2 * spread - 1)])
         return points.astype(np.float32).reshape(-1, *space.shape)

@@ -65,7 +65,7 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
             folder=folder.path,
             epochs=experiment.epochs,
             workers=executor.workers,
-            time_limit=experiment.time_limit,
+            time_limit=_time_left(folder),
         )
         board.show(record)
         for _ in advance(folder, executor, terminal.progress):
@@ -73,6 +73,14 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
                 terminal.epoch(record)
             board.show(record)
         terminal.finish(record, folder=folder.path)
+
+
+def _time_left(folder: RunFolder) -> float | None:
+    limit, counted = (
+        folder.experiment.time_limit,
+        folder.record.history[folder.manifest.extended_after :],
+    )
+    return None if limit is None else max(0.0, limit - sum(epoch.seconds for epoch in counted))
 
 
 def _new_path(name: str) -> Path:

@@ -23,8 +23,8 @@ _MOST_VERTICES, _MOST_WORK = 5000, 20e6
 _TIED = 1e-12
 
 
-class SolverError(RuntimeError):
-    """No method found the equilibrium within its bound on work."""
+class SolverError(UserError):
+    """No method found the equilibrium within its bound on work: the game is too hard."""
 
 
 def solve_nash(game: Bimatrix, selection: Selection = "first") -> Profile:

@@ -9,8 +9,6 @@ from double_oracle.errors import UserError
 from double_oracle.store import files
 from double_oracle.store.pickles import Packed, pack
 
-_CHECKSUM_LENGTH = 64
-
 
 @dataclass(frozen=True)
 class FileJournal:
@@ -24,19 +22,14 @@ class FileJournal:
         path = self._path(job)
         if not path.exists():
             return None
-        content = files.read(path)
-        content, noted = content[:-_CHECKSUM_LENGTH], content[-_CHECKSUM_LENGTH:]
-        # Jobs are pure, so a result that cannot be opened is simply computed again.
-        if files.checksum(content).encode() != noted:
-            return None
         try:
-            return Packed(path, content, "result").value(trust=self.trust)
+            return Packed(path, files.read(path), "result").value(trust=self.trust)
         except UserError:
+            # Jobs are pure, so a result that cannot be opened is simply computed again.
             return None
 
     def note(self, job: str, result: Any) -> None:
-        content = pack("result", result)
-        files.write(self._path(job), content + files.checksum(content).encode())
+        files.write(self._path(job), pack("result", result))
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -9,13 +9,17 @@ from typing import Any, NoReturn
 import dill
 
 from double_oracle.errors import UserError
+from double_oracle.store.files import checksum
 from double_oracle.store.plain import NotPlain, from_plain, to_plain
 
 FORMAT = 1
 
 
 def pack(holds: str, value: object, **header: object) -> bytes:
-    """A dictionary of plain data. A value that cannot be plain lies in it as dill's bytes."""
+    """A pickled dictionary of plain data, then its checksum, which `pickle.load` does not read.
+
+    A value that cannot be plain lies in the dictionary as dill's bytes.
+    """
     envelope = {"double_oracle": holds, "format": FORMAT} | {
         k: to_plain(x) for k, x in header.items()
     }
@@ -24,7 +28,7 @@ def pack(holds: str, value: object, **header: object) -> bytes:
     except NotPlain:
         envelope["code"] = dill.dumps(value, recurse=True)
     packed: bytes = dill.dumps(envelope, protocol=4)
-    return packed
+    return packed + checksum(packed).encode()
 
 
 def check_format(path: Path, version: object) -> None:
@@ -41,9 +45,9 @@ class Packed:
     """A pickle whose header can be checked before its value is built."""
 
     def __init__(self, path: Path, content: bytes, holds: str) -> None:
-        self._path = path
+        self._path, stream = path, io.BytesIO(content)
         try:
-            envelope = _PlainUnpickler(io.BytesIO(content)).load()
+            envelope = _PlainUnpickler(stream).load()
         except _Global as found:
             raise UserError(
                 f"{path} is not a double-oracle {holds} file: it is a foreign pickle that refers "
@@ -54,6 +58,8 @@ class Packed:
         if not isinstance(envelope, dict) or envelope.get("double_oracle") != holds:
             raise UserError(f"{path} is not a double-oracle {holds} file: it is a foreign pickle.")
         check_format(path, envelope.get("format"))
+        if content[stream.tell() :] != checksum(content[: stream.tell()]).encode():
+            raise UserError(f"{path} is truncated or damaged: it does not match its checksum.")
         self._envelope = envelope
 
     def header(self, name: str) -> Any:

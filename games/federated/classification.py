@@ -73,6 +73,8 @@ class Classifiers(Federation):
         ]
 
     def proxy_fit(self, weights: Tensor, luck: Luck) -> tuple[Tensor, Tensor]:
+        if not len(self.proxy.examples):
+            return weights.new_zeros(len(weights)), weights.new_zeros(len(weights))
         inputs, labels = (x[:, 0] for x in self._proxy_batch(luck))
         logits = self.network.logits(weights, inputs)
         return _loss(logits, labels), _accuracy(logits, labels)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run test lint benchmark
+
+run: .venv/.product
+	$(BIN)/python run_do.py --config fl_krum.gin $(ARGS)
+
+test: .venv/.tools
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.tools
+	$(BIN)/python benchmarks/federated_round.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: setup.cfg constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) -e .
+	@touch $@
+
+# The tests read only the peers' arithmetic. Their own dependencies are large, and clash with ours.
+.venv/.tools: .venv/.product
+	$(INSTALL) -e '.[dev]'
+	$(INSTALL) --no-deps byzfl flwr
+	@touch $@

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from double_oracle.empirical import Cell, EmpiricalGame, Samples
+from double_oracle.solvers import Profile
+from double_oracle.statistics import mean_of, value_of
+
+
+def cell(row, column, payoffs, **measures):
+    payoffs, measures = (
+        np.array(payoffs, float),
+        {k: np.array(x, float) for k, x in measures.items()},
+    )
+    return Cell(
+        row=row,
+        column=column,
+        samples=Samples(payoffs=np.stack([payoffs, -payoffs]), measures=measures),
+    )
+
+
+def game_of(shape, *cells):
+    game = EmpiricalGame()
+    game.grow(shape)
+    for each in cells:
+        game.add(each)
+    return game
+
+
+def test_only_new_cells_are_missing():
+    game = game_of((1, 2), cell(0, 0, [1, 3]), cell(0, 1, [0, 0]), cell(0, 0, [8]))
+    assert game.means().row.tolist() == [[4, 0]]
+    grown = game.copy()
+    grown.grow((2, 3))
+    assert grown.missing() == [(0, 2), (1, 0), (1, 1), (1, 2)]
+    assert game.missing() == []
+
+
+def test_measures_are_weighted_by_the_mixtures():
+    game = game_of((1, 2), cell(0, 0, [0], level=[1, 2, 3]), cell(0, 1, [0], level=[5]))
+    assert game.measures(Profile(np.ones(1), np.array([0.75, 0.25])))["level"].tolist() == [
+        2,
+        2.75,
+        3.5,
+    ]
+
+
+def test_the_bootstrap_keeps_shared_luck_and_each_cells_error():
+    noise = np.random.default_rng(0).normal(size=200)
+    game = game_of((1, 3), cell(0, 0, noise[:50]), cell(0, 1, noise[:50] + 1), cell(0, 2, noise))
+    copies = np.array([copy.row[0] for copy in game.resampled(np.random.default_rng(1), 2000)])
+    assert copies[:, 1] - copies[:, 0] == pytest.approx(1)
+    assert copies.std(axis=0)[[0, 2]] == pytest.approx(
+        [stats.sem(noise[:50]), stats.sem(noise)], rel=0.07
+    )
+
+
+def test_a_means_interval_is_scipys():
+    samples = np.random.default_rng(0).normal(size=9)
+    estimate = mean_of(samples)
+    assert (estimate.low, estimate.high) == pytest.approx(
+        stats.ttest_1samp(samples, 0).confidence_interval()
+    )
+
+
+def test_the_value_of_a_single_cell_has_that_cells_interval():
+    samples = np.random.default_rng(0).normal(size=400)
+    game = game_of((1, 1), cell(0, 0, samples))
+    value = value_of(game, Profile(np.ones(1), np.ones(1)), "first", 2000, seed=0)["defender"]
+    assert (value.low, value.high) == pytest.approx(
+        (mean_of(samples).low, mean_of(samples).high), abs=0.01
+    )

@@ -1,0 +1,96 @@
+import pytest
+import torch
+from toy_games import DEFENDER, Relay, request_for
+
+from double_oracle.control import Direct
+from double_oracle.luck import Luck
+from double_oracle.spaces import Box, Discrete, Subset
+from double_oracle.strategies import DQN, TD3
+from double_oracle.strategies.adam import Adam
+from double_oracle.strategies.experience import Replay, Transitions, roll_out
+from double_oracle.strategies.networks import Perceptrons
+
+
+def seeded():
+    return torch.Generator().manual_seed(0)
+
+
+def relay(episode, span):
+    def one_element(seen):
+        return (torch.arange(3) == 0).expand(1, 2, 3)
+
+    control = Direct(action=Subset(size=3))
+    rollout = roll_out(request_for(Relay(), DEFENDER), control, one_element, Luck(0, [episode]))
+    t = rollout.transitions(discount=0.5, span=span)
+    columns = t.features[:, 0], t.rewards, t.discounts, t.next_features[:, 0]
+    return torch.stack(columns, dim=1).tolist()
+
+
+def test_rewards_between_turns_count_for_the_last_decision():
+    first_seat = [[0, 1 + 2, 0.5, 2], [2, 3 + 4, 0.5, 4], [4, 5, 0, 5]]
+    assert relay(episode=4, span=1) == [*first_seat, [1, 2 + 3, 0.5, 3], [3, 4 + 5, 0, 5]]
+
+
+def test_several_steps_of_return_and_a_time_limit():
+    assert relay(episode=3, span=2) == [
+        [0, 3 + 3.5, 0.25, 4],
+        [2, 7, 0.5, 4],
+        [1, 5 + 2, 0.25, 4],
+        [3, 4, 0.5, 4],
+    ]
+
+
+def test_replay_keeps_the_newest():
+    replay = Replay(5)
+    for first in (0, 4):
+        replay.add(Transitions(*[torch.arange(first, first + 4)] * 6))
+    assert set(replay.sample(200, seeded()).rewards.tolist()) == {3, 4, 5, 6, 7}
+
+
+def test_training_agrees_with_torchs_own_layers_and_adam():
+    ours, generator = Perceptrons((3, 5, 2), seeded()), seeded()
+    theirs = torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.ReLU(), torch.nn.Linear(5, 2))
+    for layer, matrix, bias in zip(theirs[::2], ours.matrices, ours.biases, strict=True):
+        layer.load_state_dict({"weight": matrix[0].T, "bias": bias[0, 0]})
+    untouched, adam, reference = (
+        ours.copy(),
+        Adam(ours.weights, 0.01),
+        torch.optim.Adam(theirs.parameters(), 0.01),
+    )
+    for _ in range(30):
+        inputs = torch.randn(8, 3, generator=generator)
+        adam.step(ours.gradient((ours(inputs) - 1).square().mean()))
+        reference.zero_grad()
+        (theirs(inputs) - 1).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(ours(inputs)[0], theirs(inputs))
+    torch.testing.assert_close(ours.freeze().function()(inputs[:, None])[:, 0], theirs(inputs))
+    assert torch.equal(untouched.weights, Perceptrons((3, 5, 2), seeded()).weights)
+
+
+def one_transition(choice, masks=((True,),)):
+    ones = torch.ones(1, 1)
+    return Transitions(ones, choice, torch.zeros(1), torch.ones(1), ones, torch.tensor(masks))
+
+
+@pytest.mark.parametrize(("value", "moves"), [(2.9, 1), (3.1, -1)])
+def test_td3_aims_at_the_lower_target_critic_and_delays_its_actor(value, moves):
+    control = Direct(action=Box(shape=(1,), low=-1, high=1))
+    agent = TD3(policy_delay=2).agent(1, control, None, seeded())
+    agent.target_critics.start_at(torch.tensor([7.0, 3.0]).view(2, 1, 1))
+    agent.critics.start_at(torch.tensor(value))
+    actor = agent.actor.weights.clone()
+    agent.update(one_transition(torch.zeros(1, 1)), progress=1)
+    assert (agent.critics.biases[-1] - value).sign().flatten().tolist() == [moves, moves]
+    assert torch.equal(agent.actor.weights, actor)
+    agent.update(one_transition(torch.zeros(1, 1)), progress=1)
+    assert not torch.equal(agent.actor.weights, actor)
+
+
+@pytest.mark.parametrize(("later", "moves"), [(0.1, 1), (-0.1, -1)])
+def test_dqn_values_the_online_networks_best_legal_option_with_the_target(later, moves):
+    agent = DQN().agent(1, Direct(action=Discrete(size=3)), None, seeded())
+    agent.network.start_at(torch.tensor([0.0, 0, 1, 2]))
+    agent.target.start_at(torch.tensor([0, -90 * later, later, -90 * later]))
+    agent.update(one_transition(torch.tensor([0]), [[True, True, False]]), progress=1)
+    assert agent.network.biases[-1][0, 0, 1].sign() == moves
