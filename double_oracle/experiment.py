@@ -4,11 +4,11 @@ from typing import Annotated
 
 from double_oracle.checking import Bounds, Count, Natural, NonNegative, Positive, Quick
 from double_oracle.game import Game
+from double_oracle.meta_solvers import MetaSolver, Nash
 from double_oracle.oracle import Oracle
 from double_oracle.settings import Settings
 from double_oracle.sides import Side
 from double_oracle.solvers import Selection
-from double_oracle.solvers.meta import MetaSolver, Nash
 
 # An interval needs at least two episodes.
 Sample = Annotated[int, Bounds(least=2)]
