@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from double_oracle.arrays import Floats
+from double_oracle.arrays import Floats, Integers
 from double_oracle.checking import Natural
 from double_oracle.settings import Settings
 from double_oracle.solvers.bimatrix import Bimatrix, Profile
@@ -49,26 +49,34 @@ class EmpiricalGame:
     def __init__(self) -> None:
         self._cells: dict[tuple[int, int], Samples] = {}
         self._means = np.zeros((2, 0, 0))
+        self._errors = np.zeros((2, 0, 0))
         self._counts = np.zeros((0, 0), dtype=np.int64)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self._counts.shape[0], self._counts.shape[1]
 
+    @property
+    def counts(self) -> Integers:
+        """Each cell's episodes: [rows, columns]. An exact payoff counts as one."""
+        return self._counts.copy()
+
     def copy(self) -> "EmpiricalGame":
         twin = EmpiricalGame()
         twin._cells = dict(self._cells)
-        twin._means, twin._counts = self._means.copy(), self._counts.copy()
+        twin._means, twin._errors, twin._counts = (
+            self._means.copy(),
+            self.standard_errors(),
+            self.counts,
+        )
         return twin
 
     def grow(self, shape: tuple[int, int]) -> None:
-        """Makes room for new strategies. Their cells are `missing` until they are added."""
+        """Makes room for new strategies. Their cells have no episodes until they are added."""
         extra = [(0, new - old) for new, old in zip(shape, self.shape, strict=True)]
         self._means = np.pad(self._means, [(0, 0), *extra])
+        self._errors = np.pad(self._errors, [(0, 0), *extra])
         self._counts = np.pad(self._counts, extra)
-
-    def missing(self) -> list[tuple[int, int]]:
-        return [(int(i), int(j)) for i, j in np.argwhere(self._counts == 0)]
 
     def add(self, cell: Cell) -> None:
         at = cell.row, cell.column
@@ -77,15 +85,22 @@ class EmpiricalGame:
         )
         self._cells[at] = samples
         self._counts[at] = samples.episodes
-        self._means[:, cell.row, cell.column] = samples.payoffs.mean(axis=1)
+        self._means[:, cell.row, cell.column] = samples.payoffs.sum(axis=1) / samples.episodes
+        if samples.episodes > 1:
+            deviations = samples.payoffs.std(axis=1, ddof=1)
+            self._errors[:, cell.row, cell.column] = deviations / np.sqrt(samples.episodes)
 
     def samples(self, row: int, column: int) -> Samples:
         return self._cells[row, column]
 
     def means(self) -> Bimatrix:
         if not self._counts.all():
-            raise RuntimeError(f"Cells {self.missing()} have not been simulated.")
+            raise RuntimeError("Some cells have not been simulated.")
         return Bimatrix(*self._means)
+
+    def standard_errors(self) -> Floats:
+        """Of both players' means: [2, rows, columns]."""
+        return self._errors.copy()
 
     def measures(self, profile: Profile) -> dict[str, Floats]:
         """The game's own figures after each step, when both sides play these mixtures."""

@@ -6,6 +6,7 @@ from double_oracle.checking import Bounds, Count, Natural, NonNegative, Positive
 from double_oracle.game import Game
 from double_oracle.meta_solvers import MetaSolver, Nash
 from double_oracle.oracle import Oracle
+from double_oracle.sampling import Even, Sampling
 from double_oracle.settings import Settings
 from double_oracle.sides import Side
 from double_oracle.solvers import Selection
@@ -18,6 +19,7 @@ class Experiment(Settings, kind="Experiment"):
     """The root of every config.
 
     defender, attacker: each side's oracle. With None, that side keeps its opening strategies.
+    sampling: which cells get all of `cell_episodes`.
     selection: which equilibrium to report when there are several.
     epochs: the most epochs, counting the first, which holds only the opening strategies.
     threshold: a response is admitted when it gains more than this, in units of payoff.
@@ -25,13 +27,14 @@ class Experiment(Settings, kind="Experiment"):
     time_limit: seconds, after which no new epoch starts. The final measurement comes on top.
     cell_episodes, trial_episodes, final_episodes: for a cell of the payoff matrix, for a
         response's gain, and for each figure of the answer.
-    resamples: bootstrap copies of the empirical game behind the value's interval.
+    resamples: bootstrap copies of the empirical game behind its intervals.
     """
 
     game: Game
     defender: Oracle | None
     attacker: Oracle | None
     meta_solver: MetaSolver = Nash()
+    sampling: Sampling = Even()
     selection: Selection = "first"
     seed: Natural = 0
     epochs: Annotated[Count, Quick(2)] = 10

@@ -1,14 +1,14 @@
 """The two kinds of work that a run hands to an executor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from double_oracle.empirical import Samples
 from double_oracle.game import Game
 from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
-from double_oracle.oracle import Oracle, Request, Response
+from double_oracle.oracle import Oracle, Past, Request, Response
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
 from double_oracle.strategy import Strategy
@@ -48,8 +48,7 @@ class Train:
     opponent: Mixture
     seed: int
     spiteful: bool = False
-    earlier: tuple[Mixture, ...] = ()
-    known: tuple[Strategy, ...] = ()
+    past: Past = field(default_factory=Past)
     state: Any = None
 
     @property

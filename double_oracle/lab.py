@@ -5,8 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from double_oracle.empirical import Samples
+from double_oracle.exact import ExactGame
 from double_oracle.executors import Executor, Job
+from double_oracle.game import Game
 from double_oracle.jobs import Play, Train
 from double_oracle.oracle import Response
 
@@ -28,16 +32,24 @@ class Journal(Protocol):
 class Lab:
     """Jobs are cut by the game's batch size alone, so results do not depend on the executor."""
 
+    game: Game
     executor: Executor
-    journal: Journal
-    batch_size: int
     progress: Progress
+    journal: Journal | None = None
 
     def train(self, stage: str, jobs: Mapping[Key, Train]) -> dict[Key, Response]:
         return dict(zip(jobs, self._run(stage, list(jobs.values())), strict=True))
 
     def play(self, stage: str, plays: Mapping[Key, Play]) -> dict[Key, Samples]:
-        pieces = {key: play.cut(self.batch_size) for key, play in plays.items()}
+        """An exact game's payoffs are computed here, as one sample each."""
+        if isinstance(game := self.game, ExactGame):
+            return {
+                key: Samples(
+                    payoffs=np.array(game.expected(play.players), float)[:, None], measures={}
+                )
+                for key, play in plays.items()
+            }
+        pieces = {key: play.cut(game.batch_size) for key, play in plays.items()}
         results = iter(self._run(stage, list(itertools.chain(*pieces.values()))))
         return {
             key: Samples.join(itertools.islice(results, len(cut))) for key, cut in pieces.items()
@@ -45,14 +57,15 @@ class Lab:
 
     def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         keys = [f"{stage}: {index}: {job.name}" for index, job in enumerate(jobs)]
-        results = [self.journal.recall(key) for key in keys]
+        results: list[Any] = [self.journal.recall(key) if self.journal else None for key in keys]
         waiting = [index for index, result in enumerate(results) if result is None]
         if not waiting:
             return results
         done = len(jobs) - len(waiting)
         self.progress(stage, done, len(jobs))
         for place, result in self.executor.run([jobs[index] for index in waiting]):
-            self.journal.note(keys[waiting[place]], result)
+            if self.journal:
+                self.journal.note(keys[waiting[place]], result)
             results[waiting[place]] = result
             done += 1
             self.progress(stage, done, len(jobs))

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from double_oracle.arrays import Floats
-from double_oracle.empirical import Cell
+from double_oracle.deviations import play_deviations
+from double_oracle.empirical import Cell, EmpiricalGame, Samples
+from double_oracle.exact import ExactGame
 from double_oracle.experiment import Experiment
 from double_oracle.jobs import Play, Train
 from double_oracle.lab import Lab
 from double_oracle.luck import derive
-from double_oracle.oracle import Response
+from double_oracle.meta_solvers import MetaSolver
+from double_oracle.oracle import Past, Response
 from double_oracle.population import Entry, Population
-from double_oracle.record import Epoch, Estimate, Record, StopReason, Trial, Yardstick
+from double_oracle.record import Epoch, Record, Trial, Yardstick
+from double_oracle.sampling import Place
 from double_oracle.sides import Side
 from double_oracle.solvers import solve_nash
-from double_oracle.statistics import mean_of, value_of
-from double_oracle.strategy import Strategy
+from double_oracle.statistics import bootstrap, mean_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,7 @@ class Loop:
     """
 
     experiment: Experiment
+    meta_solver: MetaSolver
     lab: Lab
     record: Record
     population: Population
@@ -41,28 +45,30 @@ class Loop:
 
     def epoch(self) -> tuple[Epoch, list[Entry], dict[Side, Any]]:
         """The next epoch, the strategies that it adds, and the oracles' next states."""
-        began = time.monotonic()
+        began, experiment = time.monotonic(), self.experiment
         targets = self._choose_targets() if self.number > 1 else {}
         responses = self._train(targets) if targets else {}
         trials, added = self._admit(responses) if targets else ({}, list(self.opening))
 
-        grown, game = self.population.plus(added), self.record.game.copy()
-        game.grow(grown.shape)
-        cells = self._simulate(grown, game.missing())
-        for cell in cells:
-            game.add(cell)
+        population = self.population.plus(added)
+        game, cells = self._simulate(population)
+        profile = solve_nash(game.means(), experiment.selection)
+        equilibrium = dict(zip(Side, profile, strict=True))
 
-        experiment = self.experiment
-        equilibrium = solve_nash(game.means(), experiment.selection)
         seed = derive(experiment.seed, "bootstrap", self.number)
+        noise = bootstrap(game, profile, experiment.selection, experiment.resamples, seed)
+        exact = experiment.game if isinstance(experiment.game, ExactGame) else None
         epoch = Epoch(
             number=self.number,
             targets=targets,
             trials=trials,
             added={side: tuple(x.member for x in added if x.side is side) for side in Side},
-            cells=cells,
-            equilibrium=dict(zip(Side, equilibrium, strict=True)),
-            value=value_of(game, equilibrium, experiment.selection, experiment.resamples, seed),
+            cells=tuple(cells),
+            equilibrium=equilibrium,
+            value=noise.value,
+            value_error=noise.value_error,
+            regret=noise.regret,
+            nash_conv=exact.nash_conv(population.mixtures(equilibrium)) if exact else None,
             seconds=time.monotonic() - began,
             finished=time.time(),
         )
@@ -70,7 +76,7 @@ class Loop:
 
     def _choose_targets(self) -> dict[Side, Floats]:
         equilibria = [epoch.profile for epoch in self.record.history]
-        profile = self.experiment.meta_solver.solve(self.record.game.means(), equilibria)
+        profile = self.meta_solver.solve(self.record.game.means(), equilibria)
         return dict(zip(Side, profile, strict=True))
 
     def _train(self, targets: Mapping[Side, Floats]) -> dict[Side, Response]:
@@ -81,11 +87,11 @@ class Loop:
                 side=side,
                 opponent=self.population.mixture(side.other, targets[side.other]),
                 seed=derive(self.experiment.seed, "train", self.number, side),
-                earlier=tuple(
-                    self.population.mixture(side.other, epoch.equilibrium[side.other])
-                    for epoch in self.record.history[:-1]
+                past=Past(
+                    own=self.population.strategies(side),
+                    opposing=self.population.strategies(side.other),
+                    equilibria=tuple(x.equilibrium[side.other] for x in self.record.history),
                 ),
-                known=self.population.strategies(side),
                 state=self.states.get(side),
             )
             for side, oracle in self.experiment.oracles.items()
@@ -93,74 +99,55 @@ class Loop:
         return self.lab.train(f"epoch {self.number}: training responses", jobs)
 
     def _admit(self, responses: Mapping[Side, Response]) -> tuple[dict[Side, Trial], list[Entry]]:
-        """Plays the equilibrium and each deviation from it on the same fresh episodes."""
-        equilibrium = self.population.mixtures(self.record.history[-1].equilibrium)
-        pairings: dict[tuple[Side, Strategy] | None, dict[Side, Strategy]] = {None: equilibrium}
-        for side, response in responses.items():
-            for strategy in filter(None, (response.strategy, response.yardstick)):
-                pairings[side, strategy] = equilibrium | {side: strategy}
-        seed, episodes = (
+        _, gains = play_deviations(
+            self.lab,
+            f"epoch {self.number}: measuring gains",
+            self.population.mixtures(self.record.history[-1].equilibrium),
+            [(side, x) for side, response in responses.items() for x in response.strategies],
             derive(self.experiment.seed, "trial", self.number),
-            range(self.experiment.trial_episodes),
+            self.experiment.trial_episodes,
         )
-        plays = {
-            key: Play(
-                name=f"a trial in epoch {self.number}",
-                players=players,
-                seed=seed,
-                episodes=episodes,
-            )
-            for key, players in pairings.items()
-        }
-        samples = self.lab.play(f"epoch {self.number}: measuring gains", plays)
-
-        def gain(side: Side, strategy: Strategy) -> Estimate:
-            return mean_of((samples[side, strategy].payoffs - samples[None].payoffs)[side.player])
-
         trials, added = {}, []
         for side, response in responses.items():
-            strategy, simple = response.strategy, response.yardstick
+            strategy, yardstick = response.strategy, None
+            if simple := response.yardstick:
+                yardstick = Yardstick(
+                    description=simple.describe(), gain=mean_of(gains[side, simple])
+                )
             entry = self.population.named(side, f"{strategy.label}-{self.number}", strategy)
-            gained = gain(side, strategy)
-            is_new = strategy not in self.population.strategies(side)
+            gain, new = (
+                mean_of(gains[side, strategy]),
+                strategy not in self.population.strategies(side),
+            )
+            gained = new and gain.mean > self.experiment.threshold
             trials[side] = Trial(
                 member=entry.member,
-                gain=gained,
-                admitted=is_new and gained.mean > self.experiment.threshold,
+                gain=gain,
+                gained=gained,
+                admitted=self.meta_solver.admits(gains=gained, new=new),
                 curves=response.curves,
-                yardstick=Yardstick(description=simple.describe(), gain=gain(side, simple))
-                if simple
-                else None,
+                yardstick=yardstick,
             )
             added += [entry] * trials[side].admitted
         return trials, added
 
-    def _simulate(
-        self, population: Population, places: Sequence[tuple[int, int]]
-    ) -> tuple[Cell, ...]:
-        plays = {}
-        for row, column in places:
-            pair = population[Side.DEFENDER][row], population[Side.ATTACKER][column]
-            plays[row, column] = Play(
-                name=" against ".join(entry.name for entry in pair),
-                players={entry.side: entry.strategy for entry in pair},
-                seed=derive(self.experiment.seed, "cells"),
-                episodes=range(self.experiment.cell_episodes),
-            )
-        results = self.lab.play(f"epoch {self.number}: simulating new cells", plays)
-        return tuple(Cell(row=i, column=j, samples=samples) for (i, j), samples in results.items())
+    def _simulate(self, population: Population) -> tuple[EmpiricalGame, list[Cell]]:
+        """The grown game, and the episodes that it took."""
+        experiment, seed = self.experiment, derive(self.experiment.seed, "cells")
 
+        def play(wanted: Mapping[Place, range]) -> dict[Place, Samples]:
+            plays = {}
+            for (row, column), episodes in wanted.items():
+                pair = population[Side.DEFENDER][row], population[Side.ATTACKER][column]
+                name, players = (
+                    " against ".join(x.name for x in pair),
+                    {x.side: x.strategy for x in pair},
+                )
+                plays[row, column] = Play(name=name, players=players, seed=seed, episodes=episodes)
+            return self.lab.play(f"epoch {self.number}: simulating new cells", plays)
 
-def stop_reason(experiment: Experiment, history: Sequence[Epoch], since: int) -> StopReason | None:
-    """Why the run ends here, if it does. Patience and time count from after epoch `since`."""
-    recent, patience = history[since:], experiment.patience
-    gained = [
-        any(t.admitted for t in epoch.trials.values()) for epoch in recent if epoch.number > 1
-    ]
-    if patience is not None and len(gained) >= patience and not any(gained[-patience:]):
-        return "no_gain"
-    if len(history) >= experiment.epochs:
-        return "epoch_limit"
-    if experiment.time_limit and sum(epoch.seconds for epoch in recent) >= experiment.time_limit:
-        return "time_limit"
-    return None
+        game = self.record.game.copy()
+        game.grow(population.shape)
+        return game, experiment.sampling.fill(
+            game, play, experiment.cell_episodes, experiment.selection
+        )

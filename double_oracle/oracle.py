@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -19,12 +19,23 @@ from double_oracle.strategy import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
+class Past:
+    """The run so far, oldest first.
+
+    own, opposing: both sides' strategies.
+    equilibria: the opponent's weights in each epoch, over its strategies of that time.
+    """
+
+    own: tuple[Strategy, ...] = ()
+    opposing: tuple[Strategy, ...] = ()
+    equilibria: tuple[Floats, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
     """Asks for a strategy for `side` that does well against `opponent`.
 
     spiteful: minimise the opponent's payoff instead of maximising one's own.
-    earlier: the mixtures that this side responded to before, oldest first.
-    known: this side's strategies so far, oldest first.
     state: what this oracle returned last time, or None.
     """
 
@@ -33,8 +44,7 @@ class Request:
     opponent: Mixture
     seed: int
     spiteful: bool = False
-    earlier: tuple[Mixture, ...] = ()
-    known: tuple[Strategy, ...] = ()
+    past: Past = field(default_factory=Past)
     state: Any = None
 
     def luck(self, purpose: str, episodes: Iterable[int]) -> Luck:
@@ -75,6 +85,11 @@ class Response(Settings, kind="Response", configurable=False):
     curves: Mapping[str, Curve]
     yardstick: Strategy | None = None
     state: Any = None
+
+    @property
+    def strategies(self) -> tuple[Strategy, ...]:
+        """The strategy, then the yardstick if there is one."""
+        return (self.strategy,) if self.yardstick is None else (self.strategy, self.yardstick)
 
 
 class Oracle(Settings, ABC):

@@ -48,10 +48,14 @@ class Yardstick(Settings, kind="Yardstick", configurable=False):
 
 
 class Trial(Settings, kind="Trial", configurable=False):
-    """A response, and its gain over the previous equilibrium on fresh episodes."""
+    """A response, and its gain over the previous equilibrium on fresh episodes.
+
+    gained: it is new to the game, and its gain exceeds the threshold.
+    """
 
     member: Member
     gain: Estimate
+    gained: bool
     admitted: bool
     curves: Mapping[str, Curve]
     yardstick: Yardstick | None
@@ -62,6 +66,9 @@ class Epoch(Settings, kind="Epoch", configurable=False):
 
     targets: the mixtures that this epoch's responses were trained against.
     cells: the episodes simulated in this epoch.
+    value_error: the standard error of `value`.
+    regret: what both sides together might gain within the empirical game, given its noise.
+    nash_conv: what they would truly gain, with any strategy. Only an exact game knows it.
     finished: seconds since 1970.
     """
 
@@ -72,6 +79,9 @@ class Epoch(Settings, kind="Epoch", configurable=False):
     cells: tuple[Cell, ...]
     equilibrium: Mapping[Side, Floats]
     value: Mapping[Side, Estimate]
+    value_error: Mapping[Side, float]
+    regret: Estimate
+    nash_conv: float | None
     seconds: float
     finished: float
 
@@ -97,12 +107,15 @@ class Standing(Settings, kind="Standing", configurable=False):
 
 
 class Verdict(Settings, kind="Verdict", configurable=False):
-    """The answer that a run ends with. `episodes` counts the held-out episodes of each figure."""
+    """The answer that a run ends with.
+
+    episodes: the held-out episodes behind each figure, or None where the figures are exact.
+    """
 
     stop_reason: StopReason
     opening: Standing
     equilibrium: Standing
-    episodes: Count
+    episodes: Count | None
     seconds: float
     finished: float
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from double_oracle.executors import Executor
 from double_oracle.lab import Lab, Progress
-from double_oracle.loop import Loop, stop_reason
+from double_oracle.loop import Loop
+from double_oracle.meta_solvers import Nash
 from double_oracle.record import Record
 from double_oracle.store.folder import RunFolder
 from double_oracle.verdict import Judge
@@ -14,12 +15,16 @@ def advance(folder: RunFolder, executor: Executor, progress: Progress) -> Iterat
     """Yields the record after each epoch is on disk, and once more when it holds the verdict."""
     experiment, record = folder.experiment, folder.record
     while record.verdict is None:
-        size = experiment.game.batch_size
-        lab = Lab(executor=executor, journal=folder.journal, batch_size=size, progress=progress)
-        reason = stop_reason(experiment, record.history, folder.manifest.extended_after)
+        lab = Lab(
+            game=experiment.game, executor=executor, progress=progress, journal=folder.journal
+        )
+        stopping = folder.stopping
+        reason = stopping.reason()
         if reason is None:
             loop = Loop(
                 experiment=experiment,
+                # Whatever guides training, a run stops only after responding to its equilibrium.
+                meta_solver=Nash() if stopping.out_of_patience else experiment.meta_solver,
                 lab=lab,
                 record=record,
                 population=folder.population,

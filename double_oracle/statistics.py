@@ -1,4 +1,6 @@
-"""95% intervals."""
+"""Standard errors and 95% intervals. A single sample is an exact payoff, and has neither."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -8,24 +10,76 @@ from double_oracle.empirical import EmpiricalGame
 from double_oracle.record import Estimate
 from double_oracle.sides import Side
 from double_oracle.solvers import Profile, Selection, solve_nash
+from double_oracle.solvers.verification import is_constant_sum, rescaled
 
 
 def mean_of(samples: Floats) -> Estimate:
-    """Student's t interval for the mean of two or more episodes."""
+    """Student's t interval."""
     mean, n = samples.mean(), len(samples)
-    margin = stdtrit(n - 1, 0.975) * samples.std(ddof=1) / np.sqrt(n)
+    margin = stdtrit(n - 1, 0.975) * samples.std(ddof=1) / np.sqrt(n) if n > 1 else 0
     return Estimate(mean=mean, low=mean - margin, high=mean + margin)
 
 
-def value_of(
+class Uncertainty(NamedTuple):
+    """regret: the sum of what both sides could gain within the empirical game."""
+
+    value: dict[Side, Estimate]
+    value_error: dict[Side, float]
+    regret: Estimate
+
+
+def bootstrap(
     game: EmpiricalGame, equilibrium: Profile, selection: Selection, resamples: int, seed: int
-) -> dict[Side, Estimate]:
-    """Each side's equilibrium payoff, with the percentiles of bootstrap copies solved anew."""
-    copies = game.resampled(np.random.default_rng(seed), resamples)
-    values = [copy.payoffs(solve_nash(copy, selection)) for copy in copies]
-    lows, highs = np.quantile(values, [0.025, 0.975], axis=0)
-    means = game.means().payoffs(equilibrium)
-    return {
-        side: Estimate(mean=mean, low=min(low, mean), high=max(high, mean))
-        for side, mean, low, high in zip(Side, means, lows, highs, strict=True)
-    }
+) -> Uncertainty:
+    """Each copy of the game is solved anew for the value, and judges `equilibrium` for its regret.
+
+    The regret is 0 in the game that chose the equilibrium, so its interval is one-sided.
+    """
+    means = game.means()
+    point = np.array([*means.payoffs(equilibrium), 0])
+    draws, fewest = point[None], int(game.counts[np.outer(*equilibrium) > 0].min())
+    if fewest > 1:
+        # Every equilibrium of a constant-sum game has the same value, and the first is quickest.
+        selection = "first" if is_constant_sum(rescaled(means)) else selection
+        copies = game.resampled(np.random.default_rng(seed), resamples)
+        draws = np.array(
+            [(*x.payoffs(solve_nash(x, selection)), sum(x.regrets(equilibrium))) for x in copies]
+        )
+    errors = draws[:, :2].std(axis=0) * np.sqrt(fewest / max(fewest - 1, 1))
+    # Percentiles alone are too narrow for few episodes, by about the ratio of t to normal.
+    margins = stdtrit(max(fewest - 1, 1), 0.975) * errors
+    return Uncertainty(
+        value={
+            side: Estimate(mean=mean, low=mean - margin, high=mean + margin)
+            for side, mean, margin in zip(Side, point, margins, strict=False)
+        },
+        value_error=dict(zip(Side, errors.tolist(), strict=True)),
+        regret=Estimate(mean=0, low=0, high=np.quantile(draws[:, 2], 0.95)),
+    )
+
+
+def regret_of(gains: list[Floats], resamples: int, seed: int) -> Estimate:
+    """The sum over both sides of the best mean gain, or of 0 where no deviation gains.
+
+    gains: for each side, [deviations, episodes] on shared episodes. The largest of many noisy
+    means is too high, so the interval comes from a band that holds for all of them at once.
+    """
+    means = [x.mean(axis=1) for x in gains]
+    everything, episodes = np.concatenate(gains), gains[0].shape[1]
+    margins = np.zeros(len(everything))
+    if episodes > 1:
+        centred = everything - everything.mean(axis=1, keepdims=True)
+        errors = centred.std(axis=1, ddof=1) / np.sqrt(episodes)
+        rng = np.random.default_rng(seed)
+        drawn = (
+            rng.multinomial(episodes, np.full(episodes, 1 / episodes), size=resamples) / episodes
+        )
+        scores = np.abs(drawn @ centred.T) / np.where(errors > 0, errors, 1)
+        widening = stdtrit(episodes - 1, 0.975) / 1.96 * np.sqrt(episodes / (episodes - 1))
+        margins = widening * np.quantile(scores.max(axis=1), 0.95) * errors
+    by_side = np.split(margins, [len(gains[0])])
+    mean, low, high = (
+        sum(np.max(x + sign * margin, initial=0) for x, margin in zip(means, by_side, strict=True))
+        for sign in (0, -1, 1)
+    )
+    return Estimate(mean=mean, low=low, high=high)

@@ -8,6 +8,7 @@ import numpy as np
 
 from double_oracle.arrays import Floats
 from double_oracle.empirical import Samples
+from double_oracle.exact import ExactGame
 from double_oracle.experiment import Experiment
 from double_oracle.jobs import Play, Train
 from double_oracle.lab import Lab
@@ -46,7 +47,7 @@ class Judge:
             ),
         }
         responses = self._train(defences)
-        worst = self._choose(defences, self._attackers(responses))
+        worst = self._choose(defences, self._attackers(defences, responses))
 
         strategy = self.experiment.game.passive()
         passive = (
@@ -73,7 +74,7 @@ class Judge:
             stop_reason=reason,
             opening=opening,
             equilibrium=equilibrium,
-            episodes=episodes,
+            episodes=None if isinstance(self.experiment.game, ExactGame) else episodes,
             seconds=time.monotonic() - began,
             finished=time.time(),
         )
@@ -94,13 +95,20 @@ class Judge:
         }
         return self.lab.train("final: training new attackers", jobs)
 
-    def _attackers(self, responses: Mapping[str, Response]) -> list[Entry]:
-        """Every known attacker, the passive one, and the new ones with their yardsticks."""
-        known, passive = self.population, self.experiment.game.passive()
+    def _attackers(
+        self, defences: Mapping[str, Mixture], responses: Mapping[str, Response]
+    ) -> list[Entry]:
+        """The known ones, the passive one, the new ones with their yardsticks, and exact ones."""
+        known, game = self.population, self.experiment.game
+        passive = game.passive()
         found = [(passive.label, passive)] if passive else []
         for name, response in responses.items():
-            trained = filter(None, (response.strategy, response.yardstick))
-            found += [(f"new-{strategy.label}-{name}", strategy) for strategy in trained]
+            found += [(f"new-{x.label}-{name}", x) for x in response.strategies]
+        if isinstance(game, ExactGame):
+            for name, defence in defences.items():
+                found.append(
+                    (f"exact-{name}", game.best_response(Side.ATTACKER, defence, spiteful=True))
+                )
         for name, strategy in found:
             if strategy not in known.strategies(Side.ATTACKER):
                 known = known.plus([known.named(Side.ATTACKER, name, strategy)])

@@ -91,6 +91,9 @@ def epochs(
                 Side.DEFENDER: around(0.75 - 0.25 / number, spread),
                 Side.ATTACKER: around(0.25 / number - 0.75, spread),
             },
+            value_error=dict.fromkeys(Side, spread / 2),
+            regret=Estimate(mean=0, low=0, high=3 * spread),
+            nash_conv=1 / number if exact else None,
             seconds=seconds / 20 if number == 1 else seconds,
             finished=DAWN + number * seconds,
         )
@@ -132,6 +135,7 @@ def _trial(side: Side, number: int, exact: bool) -> Trial:
     return Trial(
         member=Member(name=f"{learner}-{number}", description=DOES[side]),
         gain=around(gain, 0.0 if exact else 0.01),
+        gained=(side, number) != (Side.DEFENDER, 3),
         admitted=(side, number) != (Side.DEFENDER, 3),
         curves={} if exact else learning(gain),
         yardstick=None if exact else Yardstick(description=CONSTANT[side], gain=around(gain / 2)),

@@ -7,7 +7,8 @@ from toy_games import Table
 from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.run import advance
-from double_oracle.store.folder import RunFolder, Setup
+from double_oracle.store.folder import RunFolder
+from double_oracle.store.saved import Setup
 from double_oracle.store.summary import summarise
 from double_oracle.strategies import ConstantSearch
 

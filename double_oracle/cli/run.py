@@ -14,7 +14,8 @@ from double_oracle.experiment import Experiment
 from double_oracle.reporting.board import Board
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.run import advance
-from double_oracle.store.folder import RunFolder, Setup, refuse_existing
+from double_oracle.store.folder import RunFolder, refuse_existing
+from double_oracle.store.saved import Setup
 from double_oracle.store.strategy_files import load_strategies
 
 
@@ -65,7 +66,7 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
             folder=folder.path,
             epochs=experiment.epochs,
             workers=executor.workers,
-            time_limit=_time_left(folder),
+            time_limit=folder.stopping.seconds_left,
         )
         board.show(record)
         for _ in advance(folder, executor, terminal.progress):
@@ -73,14 +74,6 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
                 terminal.epoch(record)
             board.show(record)
         terminal.finish(record, folder=folder.path)
-
-
-def _time_left(folder: RunFolder) -> float | None:
-    limit, counted = (
-        folder.experiment.time_limit,
-        folder.record.history[folder.manifest.extended_after :],
-    )
-    return None if limit is None else max(0.0, limit - sum(epoch.seconds for epoch in counted))
 
 
 def _new_path(name: str) -> Path:

@@ -128,6 +128,7 @@ def _pictures(record: Record) -> Iterator[Value]:
     for place, side in enumerate(Side, start=1):
         yield events.picture(f"1_overview/{place}_{side}_weights", charts.weights(record, side))
     yield events.picture("1_overview/5_value", charts.value(record))
+    yield events.picture("1_overview/7_regret", charts.regret(record))
     for side in heat_map.sides_to_draw(record):
         small = heat_map.payoffs(record, side, heat_map.AT_A_GLANCE)
         yield events.picture(f"1_overview/{3 + side.player}_{side}_payoffs", small)

@@ -91,6 +91,25 @@ def gains(record: Record) -> Figure:
     return figure
 
 
+def regret(record: Record) -> Figure:
+    """How far each epoch's equilibrium is from a true one: exactly, or as far as noise can tell."""
+    figure, epochs = drawing.figure(), [epoch.number for epoch in record.history]
+    axes = figure.subplots()
+    exact = [epoch.nash_conv for epoch in record.history if epoch.nash_conv is not None]
+    if exact:
+        axes.plot(epochs, exact, "o-" if len(epochs) <= MOST_MARKERS else "-", markersize=3)
+        # Logarithmic, but with room for the 0 that ends a solved game.
+        axes.set_yscale("symlog", linthresh=10.0 ** math.floor(math.log10(max(exact) or 1) - 2))
+        axes.set(xlabel="epoch")
+    else:
+        _band(axes, epochs, [epoch.regret for epoch in record.history], "C0")
+        axes.set(xlabel="epoch (known strategies only; shaded: 95% interval)")
+    axes.set(title=wording.regret(record))
+    axes.set_ylim(bottom=0)
+    _epoch_axis(axes, len(epochs))
+    return figure
+
+
 def answer(record: Record, verdict: Verdict) -> Figure:
     """Each defence unattacked and under its worst attack, as points with their intervals."""
     digits = Digits.of(record, Side.DEFENDER)
@@ -115,7 +134,10 @@ def answer(record: Record, verdict: Verdict) -> Figure:
         axes.spines["left"].set_visible(False)
     panels[0].spines["bottom"].set_visible(False)
     panels[0].tick_params(length=0)
-    panels[-1].set_xlabel(f"held-out {label(record.payoff_name, 24)}, with 95% intervals")
+    name = label(record.payoff_name, 24)
+    panels[-1].set_xlabel(
+        f"held-out {name}, with 95% intervals" if verdict.episodes else f"exact {name}"
+    )
     return figure
 
 

@@ -22,6 +22,7 @@ def verdict(record: Record, verdict: Verdict) -> str:
     return "\n\n".join(
         [
             _escape(wording.why_it_stopped(record, verdict)),
+            _escape(wording.certainty(record)),
             _table(tables.answer(record, verdict)),
             _table(tables.worst_attacks(verdict)),
         ]

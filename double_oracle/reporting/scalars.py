@@ -18,6 +18,13 @@ def of_epoch(record: Record) -> Iterator[Value]:
     epoch = record.history[-1]
     for side, value in epoch.value.items():
         yield from _estimate(f"value/{side}", value)
+        yield events.scalar(f"value/{side}_error", epoch.value_error[side])
+    if epoch.nash_conv is None:
+        yield events.scalar("regret/high", epoch.regret.high)
+        yield events.scalar("regret/largest_cell_error", float(record.game.standard_errors().max()))
+        yield events.scalar("size/episodes", int(record.game.counts.sum()))
+    else:
+        yield events.scalar("regret/nash_conv", epoch.nash_conv)
     for side, trial in epoch.trials.items():
         yield from _estimate(f"gain/{side}", trial.gain)
         if trial.yardstick:

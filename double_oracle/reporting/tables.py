@@ -103,6 +103,10 @@ def against_yardsticks(record: Record, *, most: int) -> Table:
 def answer(record: Record, verdict: Verdict) -> Table:
     """The opening and the equilibrium defence, each unattacked and under its worst attack."""
     digits = Digits.of(record, Side.DEFENDER)
+    episodes = verdict.episodes
+    basis = (
+        f" on {wording.count(episodes, 'held-out episode')}" if episodes else ", computed exactly"
+    )
     labels = {"opening": f"opening ({record.names(Side.DEFENDER)[0]})"}
     rows: list[tuple[str, ...]] = []
     for defence, standing in wording.standings(verdict).items():
@@ -111,9 +115,8 @@ def answer(record: Record, verdict: Verdict) -> Table:
             rows.append((label, "none", digits.estimate(standing.unattacked.payoff)))
         rows.append((label, f"worst found: {worst.attacker.name}", digits.estimate(worst.payoff)))
     return Table(
-        title=f"The {wording.payoff_label(record, Side.DEFENDER)}"
-        f" on {wording.count(verdict.episodes, 'held-out episode')}",
-        header=("Defence", "Attack", "Mean [95% interval]"),
+        title=f"The {wording.payoff_label(record, Side.DEFENDER)}{basis}",
+        header=("Defence", "Attack", "Mean [95% interval]" if episodes else "Payoff"),
         rows=rows,
         figures=(2,),
     )

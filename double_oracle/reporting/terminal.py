@@ -85,12 +85,12 @@ class Terminal:
 
     def epoch(self, record: Record) -> None:
         self._end_stage()
-        epoch, (rows, columns) = record.history[-1], record.game.shape
+        epoch = record.history[-1]
         each = epoch_seconds(record.history)
         # Where epochs fly by, their own lines are progress enough.
         self._brisk = each is not None and each < SECONDS_BETWEEN_LINES
         value = Digits.of(record, Side.DEFENDER).estimate(epoch.value[Side.DEFENDER])
-        parts = [f"value {value}", f"{rows}x{columns} game"]
+        parts = [f"value {value}", wording.regret(record)]
         spent = sum(past.seconds for past in record.history[self._resumed_after :])
         allowance = None if self._time_limit is None else self._time_limit - spent
         if (left := seconds_left(record.history, self._epochs, allowance)) is not None:
@@ -110,6 +110,7 @@ class Terminal:
         self._end_stage()
         self._say("")
         self._say(wording.why_it_stopped(record, record.verdict))
+        self._say(wording.certainty(record))
         for side in Side:
             self._table(tables.mixture(record, side, most=MOST_STRATEGIES))
         self._table(tables.against_yardsticks(record, most=MOST_RESPONSES))

@@ -90,6 +90,28 @@ def payoff_label(record: Record, side: Side) -> str:
     return f"{side}'s payoff" + (f" ({record.payoff_name})" if side is Side.DEFENDER else "")
 
 
+def regret(record: Record) -> str:
+    epoch = record.history[-1]
+    if epoch.nash_conv is not None:
+        return f"NashConv {epoch.nash_conv:.3g}"
+    return f"regret <= {Digits.of(record, Side.DEFENDER).number(epoch.regret.high)}"
+
+
+def certainty(record: Record) -> str:
+    """The last equilibrium's value, and how far it can be trusted."""
+    epoch, digits = record.history[-1], Digits.of(record, Side.DEFENDER)
+    value = (
+        f"The equilibrium's value to the defender is {digits.estimate(epoch.value[Side.DEFENDER])}"
+    )
+    if epoch.nash_conv is not None:
+        return f"{value}. Exact best responses would gain {epoch.nash_conv:.3g} in all (NashConv)."
+    return (
+        f"{value}, with a standard error of {digits.number(epoch.value_error[Side.DEFENDER])}. "
+        f"The cells' standard errors reach {digits.number(record.game.standard_errors().max())}, "
+        f"so known strategies may gain up to {digits.number(epoch.regret.high)} in all (regret)."
+    )
+
+
 def standings(verdict: Verdict) -> dict[str, Standing]:
     return {"opening": verdict.opening, "equilibrium": verdict.equilibrium}
 

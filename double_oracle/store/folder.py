@@ -9,66 +9,30 @@ from typing import Any, Self
 
 import filelock
 
-from double_oracle.config import render
 from double_oracle.errors import UserError
-from double_oracle.experiment import Experiment
-from double_oracle.population import Entry, Population
-from double_oracle.record import Epoch, Record, Verdict
-from double_oracle.settings import Settings
+from double_oracle.population import Entry
+from double_oracle.record import Epoch, Verdict
 from double_oracle.sides import Side
 from double_oracle.store import files
 from double_oracle.store.journal import FileJournal
 from double_oracle.store.manifest import Manifest, installed_versions
 from double_oracle.store.pickles import pack
-from double_oracle.store.reading import read_record
-from double_oracle.store.strategy_files import pack_strategy, unpack_strategy
+from double_oracle.store.saved import SavedRun, Setup
+from double_oracle.store.strategy_files import pack_strategy
 from double_oracle.store.summary import summarise
 
 _CONFIG = "config.gin"
 
 
-class Setup(Settings, kind="Setup", configurable=False):
-    """What a run starts from. `opening` is the game's own strategies, then any saved ones."""
-
-    experiment: Experiment
-    opening: tuple[Entry, ...]
-
-    @classmethod
-    def of(cls, experiment: Experiment, saved: Sequence[Entry] = ()) -> "Setup":
-        """A saved strategy that is already there is not added again."""
-        population = Population()
-        for side in Side:
-            for strategy in experiment.game.opening(side):
-                population = population.plus([population.named(side, strategy.label, strategy)])
-        for entry in saved:
-            if entry.strategy not in population.strategies(entry.side):
-                population = population.plus(
-                    [population.named(entry.side, entry.name, entry.strategy)]
-                )
-        return cls(experiment=experiment, opening=population.entries)
-
-    def config(self) -> str:
-        own = sum(len(self.experiment.game.opening(side)) for side in Side)
-        saved = ", ".join(repr(entry.name) for entry in self.opening[own:])
-        note = f"# This run also opened with saved strategies, given by --strategies: {saved}\n"
-        return note * bool(saved) + render(self.experiment)
-
-
-class RunFolder:
+class RunFolder(SavedRun):
     """Holds the folder's lock. Each change writes its files first and the manifest last."""
 
-    manifest: Manifest
-    setup: Setup
-    record: Record
-    population: Population
-    states: dict[Side, Any]
-
     def __init__(self, path: Path, *, trust: bool, setup: Setup | None = None) -> None:
-        """setup: what the folder was just made from, which then need not be read back."""
-        Manifest.read(path)
-        self.path, self._trust, self._lock = path, trust, _lock(path)
+        Manifest.read(path)  # No lock file is left in a folder that is no run.
+        self._trust, self._lock = trust, _lock(path)
         try:
-            self._read(setup)
+            super().__init__(path, trust=trust, setup=setup)
+            self._restore_views()
         except BaseException:
             self.close()
             raise
@@ -100,10 +64,6 @@ class RunFolder:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         return cls(path, trust=False, setup=setup)
-
-    @property
-    def experiment(self) -> Experiment:
-        return self.setup.experiment
 
     @property
     def journal(self) -> FileJournal:
@@ -153,25 +113,6 @@ class RunFolder:
     def close(self) -> None:
         self._lock.release()
 
-    def _read(self, setup: Setup | None) -> None:
-        path, trust = self.path, self._trust
-        manifest = self.manifest = Manifest.read(path)
-        setup = setup or manifest.open(path, manifest.setup, "setup").value(trust=trust)
-        self.setup = setup.replace(experiment=setup.experiment.replace(epochs=manifest.epoch_limit))
-        game = self.experiment.game
-        if game.load() != manifest.data:
-            raise UserError(f"The game's data are not those that {path} was started with.")
-        self.record = read_record(path, manifest, self.setup.config())
-        self.population = Population(
-            unpack_strategy(manifest.open(path, name, "strategy"), path / name, game, trust=trust)
-            for name in manifest.strategies
-        )
-        self.states = {}
-        if manifest.states is not None:
-            states = manifest.open(path, manifest.states, "states").value(trust=trust)
-            self.states = {Side(side): state for side, state in states.items()}
-        self._restore_views()
-
     def _restore_views(self) -> None:
         """A kill may have come between the manifest and the files that follow from it."""
         path, config = self.path / _CONFIG, self.record.config.encode()
@@ -189,9 +130,8 @@ class RunFolder:
 
     def _save(self, contents: Mapping[str, bytes], **changes: Any) -> None:
         old = self.manifest
-        outdated = {getattr(old, name) for name in ("states", "verdict") if name in changes} - {
-            None
-        }
+        replaced = (getattr(old, name) for name in ("states", "verdict") if name in changes)
+        outdated = set(filter(None, replaced))
         kept = {name: digest for name, digest in old.checksums.items() if name not in outdated}
         written = {
             name: files.write(self.path / name, content) for name, content in contents.items()

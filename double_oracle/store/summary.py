@@ -14,14 +14,17 @@ def summarise(record: Record) -> dict[str, Any]:
     verdict = record.verdict
     history = [_epoch(epoch) for epoch in record.history]
     payoffs: dict[Side, Any] = {side: [] for side in Side}
-    last: dict[str, Any] = {
-        "equilibrium": {side: [] for side in Side},
-        "value": None,
-        "value_interval": None,
-    }
+    last: dict[str, Any] = {"equilibrium": {side: [] for side in Side}}
     if history:
         means, last = record.game.means(), history[-1]
         payoffs = {Side.DEFENDER: means.row.tolist(), Side.ATTACKER: means.column.tolist()}
+    if "nash_conv" in last:
+        certainty = {"nash_conv": last["nash_conv"]}
+    else:
+        certainty = {
+            "standard_errors": dict(zip(Side, record.game.standard_errors().tolist(), strict=True)),
+            "cell_episodes": record.game.counts.tolist(),
+        }
     return {
         "format": FORMAT,
         "epochs": len(history),
@@ -31,10 +34,10 @@ def summarise(record: Record) -> dict[str, Any]:
         and {"opening": _standing(verdict.opening), "equilibrium": _standing(verdict.equilibrium)},
         "strategies": {side: record.names(side) for side in Side},
         "equilibrium": last["equilibrium"],
-        "value": last["value"],
-        "value_interval": last["value_interval"],
+        **{key: last.get(key) for key in ("value", "value_error", "value_interval", "regret")},
         "descriptions": {side: [x.description for x in record.members[side]] for side in Side},
         "payoffs": payoffs,
+        **certainty,
         "history": history,
     }
 
@@ -44,7 +47,10 @@ def _epoch(epoch: Epoch) -> dict[str, Any]:
     return {
         "epoch": epoch.number,
         "value": {side: value.mean for side, value in epoch.value.items()},
+        "value_error": dict(epoch.value_error),
         "value_interval": _intervals(epoch.value),
+        "regret": settings_of(epoch.regret),
+        **({} if epoch.nash_conv is None else {"nash_conv": epoch.nash_conv}),
         "gain": {side: trials[side].gain.mean if side in trials else None for side in Side},
         "equilibrium": {side: weights.tolist() for side, weights in epoch.equilibrium.items()},
         "responses": {side: _trial(trial) for side, trial in trials.items()},

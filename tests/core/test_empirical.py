@@ -4,7 +4,7 @@ from scipy import stats
 
 from double_oracle.empirical import Cell, EmpiricalGame, Samples
 from double_oracle.solvers import Profile
-from double_oracle.statistics import mean_of, value_of
+from double_oracle.statistics import bootstrap, mean_of
 
 
 def cell(row, column, payoffs, **measures):
@@ -27,13 +27,13 @@ def game_of(shape, *cells):
     return game
 
 
-def test_only_new_cells_are_missing():
+def test_cells_keep_their_means_errors_and_counts():
     game = game_of((1, 2), cell(0, 0, [1, 3]), cell(0, 1, [0, 0]), cell(0, 0, [8]))
     assert game.means().row.tolist() == [[4, 0]]
     grown = game.copy()
     grown.grow((2, 3))
-    assert grown.missing() == [(0, 2), (1, 0), (1, 1), (1, 2)]
-    assert game.missing() == []
+    assert grown.counts.tolist() == [[3, 2, 0], [0, 0, 0]]
+    assert game.standard_errors()[0, 0] == pytest.approx([stats.sem([1, 3, 8]), 0])
 
 
 def test_measures_are_weighted_by_the_mixtures():
@@ -66,7 +66,9 @@ def test_a_means_interval_is_scipys():
 def test_the_value_of_a_single_cell_has_that_cells_interval():
     samples = np.random.default_rng(0).normal(size=400)
     game = game_of((1, 1), cell(0, 0, samples))
-    value = value_of(game, Profile(np.ones(1), np.ones(1)), "first", 2000, seed=0)["defender"]
+    value = bootstrap(game, Profile(np.ones(1), np.ones(1)), "first", 2000, seed=0).value[
+        "defender"
+    ]
     assert (value.low, value.high) == pytest.approx(
         (mean_of(samples).low, mean_of(samples).high), abs=0.01
     )

@@ -71,7 +71,7 @@ class Counter(Oracle, kind="ToyCounter"):
 
     def respond(self, request):
         count = request.state or 0
-        assert request.spiteful or len(request.earlier) == count
+        assert request.spiteful or len(request.past.equilibria) == count + 1
         strategy = always([2.0 + count / 10], request.game.seats(request.side).action)
         return Response(strategy=strategy, curves={}, state=count + 1)
 

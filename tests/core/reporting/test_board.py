@@ -118,6 +118,7 @@ def test_pictures(finished):
         "1_overview/2_attacker_weights": [1, 2, 3],
         "1_overview/3_defender_payoffs": [1, 2, 3],
         "1_overview/5_value": [1, 2, 3],
+        "1_overview/7_regret": [1, 2, 3],
         "1_overview/6_gains": [2, 3],
     }
     assert set(pictures["verdict-3"]) == {"1_overview/0_verdict", "2_measures/verdict/accuracy"}

@@ -50,9 +50,11 @@ def test_header(done, first, capsys):
 
 
 def test_epoch_lines():
-    assert printed("epoch", toy.record(1)) == ["Epoch 1/6 value 0.500 [0.490, 0.510], 1x3 game"]
+    assert printed("epoch", toy.record(1)) == [
+        "Epoch 1/6 value 0.500 [0.490, 0.510], regret <= 0.030"
+    ]
     assert printed("epoch", toy.record(3)) == [
-        "Epoch 3/6 value 0.667 [0.657, 0.677], 2x5 game, up to 4 min 30 s left",
+        "Epoch 3/6 value 0.667 [0.657, 0.677], regret <= 0.030, up to 4 min 30 s left",
         "defender dqn-3 gains +0.067 (best constant +0.033), not admitted",
         "attacker td3-3 gains +0.133 (best constant +0.067), admitted",
     ]

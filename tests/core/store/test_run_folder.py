@@ -10,7 +10,8 @@ from toy_runs import finish, result, run, timeless, toy_experiment
 
 from double_oracle.errors import UserError
 from double_oracle.jobs import Play, Train
-from double_oracle.store.folder import RunFolder, Setup
+from double_oracle.store.folder import RunFolder
+from double_oracle.store.saved import Setup
 
 EXPERIMENT = toy_experiment(Table(noise=0.1), epochs=2)
 

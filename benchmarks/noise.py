@@ -1,0 +1,57 @@
+"""Whether the intervals hold the truth, and what adaptive sampling saves, on known games."""
+
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from double_oracle.sampling import Adaptive, Even
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from noisy_games import cost_and_regret, coverage, random_game, ranked_game, tied_game
+
+GAMES = {"random": random_game, "ranked": ranked_game, "tied": tied_game}
+
+
+def intervals():
+    print(
+        "| Games | Sampling | Shared noise | Value covered | Regret covered |\n|---|---|---|---|---|"
+    )
+    for name, sampling, shared in [
+        ("random", Even(), 0),
+        ("random", Even(), 0.5),
+        ("random", Adaptive(), 0.5),
+        ("ranked", Even(), 0),
+        ("ranked", Adaptive(), 0),
+        ("tied", Even(), 0),
+    ]:
+        make = functools.partial(GAMES[name], size=5)
+        value, regret = coverage(make, sampling, 32, trials=200, resamples=100, shared=shared)
+        print(
+            f"| {name} 5x5 | {sampling.kind} | {shared:.0%} | {value:.1%} | {regret:.1%} |",
+            flush=True,
+        )
+
+
+def savings():
+    print(
+        "\n| Games | Shared noise | True regret | Adaptive | Even | Saved |\n|---|---|---|---|---|---|"
+    )
+    for name, size in [("random", 10), ("random", 20), ("ranked", 10), ("ranked", 20)]:
+        for shared in (0, 0.5):
+            measure = functools.partial(
+                cost_and_regret, functools.partial(GAMES[name], size=size), trials=60, shared=shared
+            )
+            spent, regret = measure(Adaptive(), 128)
+            costs, regrets = np.log([measure(Even(), most) for most in (256, 128, 64, 32, 16, 8)]).T
+            even = np.exp(np.interp(np.log(regret), regrets, costs))
+            print(
+                f"| {name} {size}x{size} | {shared:.0%} | {regret:.3f} | {spent:,.0f} | {even:,.0f} | {1 - spent / even:.0%} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    savings()
+    intervals()

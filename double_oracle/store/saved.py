@@ -1,0 +1,74 @@
+"""A run's settings, strategies and record, read without changing its folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from double_oracle.config import render
+from double_oracle.errors import UserError
+from double_oracle.experiment import Experiment
+from double_oracle.population import Entry, Population
+from double_oracle.settings import Settings
+from double_oracle.sides import Side
+from double_oracle.stopping import Stopping
+from double_oracle.store.manifest import Manifest
+from double_oracle.store.reading import read_record
+from double_oracle.store.strategy_files import unpack_strategy
+
+
+class Setup(Settings, kind="Setup", configurable=False):
+    """What a run starts from. `opening` is the game's own strategies, then any saved ones."""
+
+    experiment: Experiment
+    opening: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, experiment: Experiment, saved: Sequence[Entry] = ()) -> "Setup":
+        """A saved strategy that is already there is not added again."""
+        population = Population()
+        for side in Side:
+            for strategy in experiment.game.opening(side):
+                population = population.plus([population.named(side, strategy.label, strategy)])
+        for entry in saved:
+            if entry.strategy not in population.strategies(entry.side):
+                population = population.plus(
+                    [population.named(entry.side, entry.name, entry.strategy)]
+                )
+        return cls(experiment=experiment, opening=population.entries)
+
+    def config(self) -> str:
+        own = sum(len(self.experiment.game.opening(side)) for side in Side)
+        saved = ", ".join(repr(entry.name) for entry in self.opening[own:])
+        note = f"# This run also opened with saved strategies, given by --strategies: {saved}\n"
+        return note * bool(saved) + render(self.experiment)
+
+
+class SavedRun:
+    def __init__(self, path: Path, *, trust: bool, setup: Setup | None = None) -> None:
+        """setup: what the folder was just made from, which then need not be read back."""
+        manifest = Manifest.read(path)
+        setup = setup or manifest.open(path, manifest.setup, "setup").value(trust=trust)
+        self.path, self.manifest = path, manifest
+        self.setup: Setup = setup.replace(
+            experiment=setup.experiment.replace(epochs=manifest.epoch_limit)
+        )
+        game = self.experiment.game
+        if game.load() != manifest.data:
+            raise UserError(f"The game's data are not those that {path} was started with.")
+        self.record = read_record(path, manifest, self.setup.config())
+        self.population = Population(
+            unpack_strategy(manifest.open(path, name, "strategy"), path / name, game, trust=trust)
+            for name in manifest.strategies
+        )
+        self.states: dict[Side, Any] = {}
+        if manifest.states is not None:
+            states = manifest.open(path, manifest.states, "states").value(trust=trust)
+            self.states = {Side(side): state for side, state in states.items()}
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.setup.experiment
+
+    @property
+    def stopping(self) -> Stopping:
+        return Stopping(self.experiment, self.record.history, self.manifest.extended_after)
