@@ -1,0 +1,7 @@
+"""Two-player games in files. Nothing here needs torch."""
+
+from double_oracle.game_files.labelled import LabelledGame
+from double_oracle.game_files.reading import read_game
+from double_oracle.game_files.writing import write_game
+
+__all__ = ["LabelledGame", "read_game", "write_game"]

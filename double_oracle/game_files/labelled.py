@@ -1,0 +1,31 @@
+"""A game with names for its strategies."""
+
+from dataclasses import dataclass
+
+from double_oracle.errors import UserError
+from double_oracle.solvers.bimatrix import Bimatrix
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LabelledGame:
+    """Labels may be empty or repeated. Without any, the strategies are numbered from 1.
+
+    notes: for the user, where a file was read by a convention that its author may not share.
+    """
+
+    payoffs: Bimatrix
+    rows: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    title: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, size in zip(("rows", "columns"), self.payoffs.shape, strict=True):
+            labels = tuple(getattr(self, name)) or numbered(size)
+            if len(labels) != size:
+                raise UserError(f"The game has {size} {name}, but {len(labels)} labels for them.")
+            object.__setattr__(self, name, labels)
+
+
+def numbered(size: int) -> tuple[str, ...]:
+    return tuple(map(str, range(1, size + 1)))
