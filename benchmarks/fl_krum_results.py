@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from markdown_table import header, row
+
 from double_oracle.config import load
 from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
@@ -24,18 +26,12 @@ PROGRAM = [sys.executable, str(Path(__file__).parents[1] / "run_do.py")]
 def summary_of(folder, seed):
     path = folder / f"seed-{seed}"
     start = ["--config", "fl_krum.gin", "--seed", str(seed), "--out", str(path)]
-    subprocess.run([*PROGRAM, *(["--resume", str(path)] if path.exists() else start)], stdout=sys.stderr, check=True)
+    subprocess.run(
+        [*PROGRAM, *(["--resume", str(path)] if path.exists() else start)],
+        stdout=sys.stderr,
+        check=True,
+    )
     return json.loads((path / "summary.json").read_text())
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|")
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def interval(estimate):
@@ -46,7 +42,12 @@ def from_scratch():
     """Held-out accuracy of plain Krum under a TD3 attacker that had no constant to start from."""
     experiment = load(Experiment, ["fl_krum.gin"], bindings=["TD3.search = None"])
     krum = Mixture.of(Side.DEFENDER, experiment.game.opening(Side.DEFENDER)[:1], [1])
-    trainings = [Train(name=f"seed {x}", oracle=experiment.attacker, side=Side.ATTACKER, opponent=krum, seed=x) for x in SEEDS]
+    trainings = [
+        Train(
+            name=f"seed {x}", oracle=experiment.attacker, side=Side.ATTACKER, opponent=krum, seed=x
+        )
+        for x in SEEDS
+    ]
     with open_executor(experiment.game, None) as executor:
         responses = dict(executor.run(trainings))
         plays = [
@@ -65,17 +66,32 @@ def from_scratch():
 
 def main(folder):
     summaries = [summary_of(folder, seed) for seed in SEEDS]
-    header("Seed", "Krum, unattacked", "Krum, worst case", "Equilibrium, unattacked", "Equilibrium, worst case")
+    header(
+        "Seed",
+        "Krum, unattacked",
+        "Krum, worst case",
+        "Equilibrium, unattacked",
+        "Equilibrium, worst case",
+    )
     for seed, summary in enumerate(summaries):
         final = summary["final"].values()
-        row(seed, *(interval(defence[case]) for defence in final for case in ("unattacked", "worst_case")))
+        row(
+            seed,
+            *(
+                interval(defence[case])
+                for defence in final
+                for case in ("unattacked", "worst_case")
+            ),
+        )
 
     header("Side", "Responses", "Learned policies", "Their mean gain", "Their constants' mean gain")
     for side in Side:
         tried = [epoch["responses"][side] for x in summaries for epoch in x["history"][1:]]
         learned = [x for x in tried if not x["name"].startswith("constant")]
         gains = [x["gain"] for x in learned], [x["yardstick"]["gain"] for x in learned]
-        means = [f"{sum(x['mean'] for x in each) / len(each):+.3f}" if each else "" for each in gains]
+        means = [
+            f"{sum(x['mean'] for x in each) / len(each):+.3f}" if each else "" for each in gains
+        ]
         row(side, len(tried), len(learned), *means)
 
     header("Seed", *SEEDS)

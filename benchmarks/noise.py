@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from markdown_table import header, row
 
 from double_oracle.sampling import Adaptive, Even
 
@@ -15,9 +16,7 @@ GAMES = {"random": random_game, "ranked": ranked_game, "tied": tied_game}
 
 
 def intervals():
-    print(
-        "| Games | Sampling | Shared noise | Value covered | Regret covered |\n|---|---|---|---|---|"
-    )
+    header("Games", "Sampling", "Shared noise", "Value covered", "Regret covered")
     for name, sampling, shared in [
         ("random", Even(), 0),
         ("random", Even(), 0.5),
@@ -28,16 +27,11 @@ def intervals():
     ]:
         make = functools.partial(GAMES[name], size=5)
         value, regret = coverage(make, sampling, 32, trials=200, resamples=100, shared=shared)
-        print(
-            f"| {name} 5x5 | {sampling.kind} | {shared:.0%} | {value:.1%} | {regret:.1%} |",
-            flush=True,
-        )
+        row(f"{name} 5x5", sampling.kind, f"{shared:.0%}", f"{value:.1%}", f"{regret:.1%}")
 
 
 def savings():
-    print(
-        "\n| Games | Shared noise | True regret | Adaptive | Even | Saved |\n|---|---|---|---|---|---|"
-    )
+    header("Games", "Shared noise", "True regret", "Adaptive", "Even", "Saved")
     for name, size in [("random", 10), ("random", 20), ("ranked", 10), ("ranked", 20)]:
         for shared in (0, 0.5):
             measure = functools.partial(
@@ -46,10 +40,8 @@ def savings():
             spent, regret = measure(Adaptive(), 128)
             costs, regrets = np.log([measure(Even(), most) for most in (256, 128, 64, 32, 16, 8)]).T
             even = np.exp(np.interp(np.log(regret), regrets, costs))
-            print(
-                f"| {name} {size}x{size} | {shared:.0%} | {regret:.3f} | {spent:,.0f} | {even:,.0f} | {1 - spent / even:.0%} |",
-                flush=True,
-            )
+            figures = f"{regret:.3f}", f"{spent:,.0f}", f"{even:,.0f}", f"{1 - spent / even:.0%}"
+            row(f"{name} {size}x{size}", f"{shared:.0%}", *figures)
 
 
 if __name__ == "__main__":

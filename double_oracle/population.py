@@ -46,11 +46,17 @@ class Population:
         """An entry that could join: its name is numbered if it is taken."""
         return Entry(side=side, name=_unique(name, {x.name for x in self[side]}), strategy=strategy)
 
+    def including(self, side: Side, name: str, strategy: Strategy) -> "Population":
+        """With this strategy added, unless an equal one is there."""
+        if strategy in self.strategies(side):
+            return self
+        return self.plus([self.named(side, name, strategy)])
+
     def mixture(self, side: Side, weights: Collection[float]) -> Mixture:
         """Weights from an earlier epoch cover only the strategies of that time."""
         return Mixture.of(side, self.strategies(side)[: len(weights)], weights)
 
-    def mixtures(self, weights: Mapping[Side, Collection[float]]) -> dict[Side, Strategy]:
+    def mixtures(self, weights: Mapping[Side, Collection[float]]) -> dict[Side, Mixture]:
         return {side: self.mixture(side, weights[side]) for side in Side}
 
 

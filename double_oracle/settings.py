@@ -93,6 +93,19 @@ def parts_of(value: object) -> Iterator[Settings]:
             yield from parts_of(item)
 
 
+def difference(first: Settings, second: Settings) -> str | None:
+    """The first setting in which the two differ, in words, or None if they are equal."""
+    if type(first) is not type(second):
+        return f"{type(first).__name__} is not {type(second).__name__}"
+    for (name, a), b in zip(settings_of(first).items(), settings_of(second).values(), strict=True):
+        if isinstance(a, Settings) and isinstance(b, Settings):
+            if found := difference(a, b):
+                return found
+        elif not _same(a, b):
+            return f"{first.kind or type(first).__name__}.{name} is {a!r:.60} and {b!r:.60}"
+    return None
+
+
 def _path(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 

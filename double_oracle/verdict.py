@@ -110,8 +110,7 @@ class Judge:
                     (f"exact-{name}", game.best_response(Side.ATTACKER, defence, spiteful=True))
                 )
         for name, strategy in found:
-            if strategy not in known.strategies(Side.ATTACKER):
-                known = known.plus([known.named(Side.ATTACKER, name, strategy)])
+            known = known.including(Side.ATTACKER, name, strategy)
         return known[Side.ATTACKER]
 
     def _choose(self, defences: Mapping[str, Mixture], attackers: list[Entry]) -> dict[str, Entry]:

@@ -1,51 +1,57 @@
-"""The flags."""
+"""The flags and sub-commands."""
 
 import argparse
-from collections.abc import Sequence
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from double_oracle.errors import suggest
 
-_DESCRIPTION = """\
-Finds the attack that breaks a defence, and the defence that holds, by double oracle.
-
-  %(prog)s --config fl_krum.gin
-  %(prog)s --config fl_krum.gin --set Federated.malicious=30 --out runs/thirty
-  %(prog)s --resume runs/thirty --epochs 10
-"""
 _FIXED_ON_RESUME = ("config", "set", "out", "seed", "quick", "strategies")
+_Add = Callable[..., Any]
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """Exits with status 2 on a mistake."""
-    parser = _run_parser()
-    arguments, unknown = parser.parse_known_args(argv)
-    if unknown:
-        flags = [flag for action in parser._actions for flag in action.option_strings]
-        word = unknown[0].partition("=")[0]
-        hint = suggest(word, flags) if word.startswith("-") else "A config goes after --config."
-        parser.error(f"{word} is not understood. {hint}")
-    if arguments.resume is None and not arguments.config:
-        parser.error("give --config NAME to start a run, or --resume DIR to continue one.")
-    if arguments.resume is not None:
-        for name in _FIXED_ON_RESUME:
-            if getattr(arguments, name) is not parser.get_default(name):
-                parser.error(
-                    f"--{name} cannot go with --resume, which keeps the run's saved settings. "
-                    "To build on a run with other settings, start a new one with --strategies DIR."
-                )
-    return arguments
-
-
-def _run_parser() -> argparse.ArgumentParser:
+    """Exits with status 2 on a mistake. `command` names the module that does the work."""
+    command = argv[0] if argv and argv[0] in _COMMANDS else None
+    declare = _COMMANDS[command] if command else _run
     parser = argparse.ArgumentParser(
-        usage="%(prog)s (--config NAME | --resume DIR) [options]",
-        description=_DESCRIPTION,
+        description=inspect.getdoc(declare),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.set_defaults(command="run")
-    add = parser.add_argument
+    parser.set_defaults(command=command or "run")
+    if command:
+        parser.prog += f" {command}"
+    declare(parser.add_argument)
+    arguments, unknown = parser.parse_known_args(argv[1:] if command else argv)
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        if word.startswith("-"):
+            hint = suggest(word, [flag for x in parser._actions for flag in x.option_strings])
+        else:
+            first = word == argv[0]
+            hint = f"Give --config NAME, or a sub-command. {suggest(word, _COMMANDS)}" * first
+        parser.error(f"{word} is not understood. {hint}")
+    if not command:
+        _check_run(parser, arguments)
+    return arguments
+
+
+def _run(add: _Add) -> None:
+    """Finds the attack that breaks a defence, and the defence that holds, by double oracle.
+
+      %(prog)s --config fl_krum.gin
+      %(prog)s --config fl_krum.gin --set Federated.malicious=30 --out runs/thirty
+      %(prog)s --resume runs/thirty --epochs 10
+
+    sub-commands, each with its own --help:
+      solve FILE       solve a game file or a run's empirical game, or export it
+      evaluate RUN...  measure saved runs again, and play them against each other
+    """
     add(
         "--config",
         action="append",
@@ -53,39 +59,11 @@ def _run_parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="a shipped config or a path; repeatable, later ones win",
     )
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="BINDING",
-        help="override one setting, as in TD3.steps=20000; repeatable",
-    )
-    add(
-        "--out",
-        type=Path,
-        metavar="DIR",
-        help="the new run's folder (default: a new one under runs/)",
-    )
+    add("--out", type=Path, metavar="DIR", help="a new folder (default: a new one under runs/)")
     add("--seed", type=int, metavar="N", help="the one seed that decides the run")
-    add(
-        "--epochs",
-        type=_count,
-        metavar="N",
-        help="the most epochs in all; epoch 1 holds the opening strategies",
-    )
-    add(
-        "--workers",
-        type=_count,
-        metavar="N",
-        help="processes (default: one a core, at most 8); results do not depend on it",
-    )
+    add("--epochs", type=_count, metavar="N", help="the most epochs, counting the opening one")
     add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
-    add(
-        "--resume",
-        type=Path,
-        metavar="DIR",
-        help="continue a run, finished or killed; a higher --epochs extends it",
-    )
+    add("--resume", type=Path, metavar="DIR", help="continue a run; a higher --epochs extends it")
     add(
         "--strategies",
         type=Path,
@@ -95,11 +73,85 @@ def _run_parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="add saved strategies (files, folders or runs) to the opening sets",
     )
+    _work(add)
+
+
+def _check_run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    if arguments.resume is None and not arguments.config:
+        parser.error("give --config NAME to start a run, or --resume DIR to continue one.")
+    for name in _FIXED_ON_RESUME if arguments.resume is not None else ():
+        if getattr(arguments, name) is not parser.get_default(name):
+            parser.error(
+                f"--{name} cannot go with --resume, which keeps the run's saved settings. "
+                "To build on a run with other settings, start a new one with --strategies DIR."
+            )
+
+
+def _solve(add: _Add) -> None:
+    """Prints a verified Nash equilibrium of a two-player game."""
+    add("file", type=Path, metavar="FILE", help=".nfg, .csv, .tsv, .json, .npy, .npz or a run")
+    add("--all", action="store_true", help="list every equilibrium of a small game")
+    add("--json", action="store_true", help="print JSON")
+    add(
+        "--selection",
+        choices=("first", "total", "defender", "entropy"),
+        help="which equilibrium to take among several",
+    )
+    add("--time-limit", type=_seconds, default=10.0, metavar="SECONDS", help="for --all (10)")
+    add(
+        "--export",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="also write the game as .nfg, .csv or .tsv; repeatable",
+    )
+
+
+def _evaluate(add: _Add) -> None:
+    """Measures saved runs again, with new episodes and newly trained responses.
+
+    Several runs of one game also play each other. No run is changed.
+    """
+    add("runs", type=Path, nargs="+", metavar="RUN")
+    add(
+        "--episodes",
+        type=functools.partial(_count, least=2),
+        metavar="N",
+        help="for each figure (default: twice the run's final_episodes)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="gives other episodes and responses")
+    add("--out", type=Path, metavar="DIR", help="a new folder for evaluation.json")
+    _work(add)
+
+
+def _work(add: _Add) -> None:
+    """The flags of every command that simulates."""
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="BINDING",
+        help="override one setting, as in TD3.steps=20000; repeatable",
+    )
+    add("--workers", type=_count, metavar="N", help="processes (default: one a core, at most 8)")
     add("--trust-pickles", action="store_true", help="open pickles that hold code, which runs it")
-    return parser
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number, at least 1, not {text}")
+def _count(text: str, least: int = 1) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"must be a whole number, at least {least}, not {text}")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a number of seconds above 0, not {text}")
+    return seconds
+
+
+_COMMANDS = {"solve": _solve, "evaluate": _evaluate}

@@ -112,10 +112,10 @@ class Terminal:
         self._say(wording.why_it_stopped(record, record.verdict))
         self._say(wording.certainty(record))
         for side in Side:
-            self._table(tables.mixture(record, side, most=MOST_STRATEGIES))
-        self._table(tables.against_yardsticks(record, most=MOST_RESPONSES))
-        self._table(tables.worst_attacks(record.verdict))
-        self._table(tables.answer(record, record.verdict))
+            self.table(tables.mixture(record, side, most=MOST_STRATEGIES))
+        self.table(tables.against_yardsticks(record, most=MOST_RESPONSES))
+        self.table(tables.worst_attacks(record.verdict))
+        self.table(tables.answer(record, record.verdict))
         self._say("")
         self._say("For the charts, run:")
         self._verbatim(f"  {tensorboard_command(folder)}")
@@ -128,7 +128,13 @@ class Terminal:
         outcome = ("admitted", "green") if trial.admitted else ("not admitted", "yellow")
         return Text.assemble(self._clean(text), ", ", outcome)
 
-    def _table(self, table: tables.Table) -> None:
+    def heading(self, text: str) -> None:
+        self._end_stage()
+        self._say("")
+        self._verbatim(self._clean(text), "bold")
+
+    def table(self, table: tables.Table) -> None:
+        self._end_stage()
         if not table.rows:
             return
         self._say("")

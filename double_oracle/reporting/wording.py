@@ -87,7 +87,8 @@ def heaviest_first(weights: Floats) -> list[int]:
 
 def payoff_label(record: Record, side: Side) -> str:
     """Only the defender's payoff has a name."""
-    return f"{side}'s payoff" + (f" ({record.payoff_name})" if side is Side.DEFENDER else "")
+    named = side is Side.DEFENDER and record.payoff_name != "payoff"
+    return f"{side}'s payoff" + f" ({record.payoff_name})" * named
 
 
 def regret(record: Record) -> str:

@@ -30,10 +30,7 @@ class Setup(Settings, kind="Setup", configurable=False):
             for strategy in experiment.game.opening(side):
                 population = population.plus([population.named(side, strategy.label, strategy)])
         for entry in saved:
-            if entry.strategy not in population.strategies(entry.side):
-                population = population.plus(
-                    [population.named(entry.side, entry.name, entry.strategy)]
-                )
+            population = population.including(entry.side, entry.name, entry.strategy)
         return cls(experiment=experiment, opening=population.entries)
 
     def config(self) -> str:

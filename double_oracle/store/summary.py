@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from double_oracle.record import Epoch, Estimate, Record, Standing, Trial
+from double_oracle.record import Epoch, Estimate, Record, Standing, Trial, Verdict
 from double_oracle.settings import settings_of
 from double_oracle.sides import Side
 from double_oracle.store.pickles import FORMAT
@@ -30,8 +30,7 @@ def summarise(record: Record) -> dict[str, Any]:
         "epochs": len(history),
         "stop_reason": verdict and verdict.stop_reason,
         "payoff_name": record.payoff_name,
-        "final": verdict
-        and {"opening": _standing(verdict.opening), "equilibrium": _standing(verdict.equilibrium)},
+        "final": final(verdict) if verdict else None,
         "strategies": {side: record.names(side) for side in Side},
         "equilibrium": last["equilibrium"],
         **{key: last.get(key) for key in ("value", "value_error", "value_interval", "regret")},
@@ -40,6 +39,10 @@ def summarise(record: Record) -> dict[str, Any]:
         **certainty,
         "history": history,
     }
+
+
+def final(verdict: Verdict) -> dict[str, Any]:
+    return {"opening": _standing(verdict.opening), "equilibrium": _standing(verdict.equilibrium)}
 
 
 def _epoch(epoch: Epoch) -> dict[str, Any]:

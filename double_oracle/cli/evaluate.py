@@ -1,0 +1,84 @@
+"""Measures saved runs again, and plays them against each other. It writes nothing into them."""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from double_oracle.config import load
+from double_oracle.errors import UserError
+from double_oracle.evaluation import cross_play, evaluate
+from double_oracle.executors import open_executor
+from double_oracle.experiment import Experiment
+from double_oracle.lab import Lab
+from double_oracle.luck import derive
+from double_oracle.reporting import evaluations, tables
+from double_oracle.reporting.terminal import Terminal
+from double_oracle.settings import difference
+from double_oracle.store import files
+from double_oracle.store.folder import refuse_existing
+from double_oracle.store.saved import SavedRun
+
+
+def main(arguments: argparse.Namespace) -> None:
+    runs = [SavedRun(path, trust=arguments.trust_pickles) for path in arguments.runs]
+    _check(runs, arguments.out)
+    episodes = arguments.episodes or 2 * max(run.experiment.final_episodes for run in runs)
+    experiments = [_experiment(run, arguments.set, arguments.seed, episodes) for run in runs]
+    game, found, payoffs = runs[0].experiment.game, [], None
+    with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
+        lab = Lab(game=game, executor=executor, progress=terminal.progress)
+        for number, (run, experiment) in enumerate(zip(runs, experiments, strict=True), start=1):
+            record = run.record
+            terminal.heading(f"Run {number}: {run.path}, after epoch {len(record.history)}")
+            found.append(each := evaluate(experiment, lab, run.population, record.history[-1]))
+            terminal.table(evaluations.gains(record, each))
+            terminal.table(tables.worst_attacks(each.verdict))
+            terminal.table(tables.answer(record, each.verdict))
+            terminal.table(evaluations.beside_the_run(record, each))
+        if len(runs) > 1:
+            terminal.heading("The runs against each other")
+            equilibria = [
+                run.population.mixtures(run.record.history[-1].equilibrium) for run in runs
+            ]
+            payoffs = cross_play(lab, equilibria, derive(arguments.seed, "cross-play"), episodes)
+            for table in evaluations.cross_play(runs[0].record, payoffs):
+                terminal.table(table)
+        if arguments.out is not None:
+            path = arguments.out / "evaluation.json"
+            data = evaluations.as_data([str(run.path) for run in runs], found, payoffs)
+            files.write(path, files.as_json(data))
+            terminal.heading(f"Saved {path}")
+
+
+def _check(runs: Sequence[SavedRun], out: Path | None) -> None:
+    for run in runs:
+        if not run.record.history:
+            raise UserError(f"{run.path} has no completed epoch yet. Continue it with --resume.")
+        differs = difference(runs[0].experiment.game, run.experiment.game)
+        if differs or run.manifest.data != runs[0].manifest.data:
+            raise UserError(
+                f"{runs[0].path} and {run.path} are runs of different games: "
+                f"{differs or 'their data differ'}. Evaluate them one at a time."
+            )
+        if out is not None and out.resolve().is_relative_to(run.path.resolve()):
+            raise UserError(f"--out {out} lies within {run.path}, which evaluate never changes.")
+    if out is not None:
+        refuse_existing(out)
+
+
+def _experiment(run: SavedRun, bindings: Sequence[str], seed: int, episodes: int) -> Experiment:
+    experiment = run.experiment
+    if bindings:
+        # The text is rendered from the saved settings: the run's config.gin could hold an import.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "config.gin")
+            path.write_text(run.record.config, encoding="utf-8")
+            experiment = load(Experiment, [path], bindings=bindings)
+        if differs := difference(run.experiment.game, experiment.game):
+            raise UserError(f"--set may change the learners, but not the game: {differs}.")
+    return experiment.replace(
+        game=run.experiment.game,
+        seed=derive(run.experiment.seed, "evaluate", seed),
+        final_episodes=episodes,
+    )

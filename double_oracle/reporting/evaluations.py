@@ -1,0 +1,107 @@
+"""What `evaluate` found, as tables and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from double_oracle.arrays import Floats
+from double_oracle.evaluation import Evaluation, overfitting
+from double_oracle.record import Record
+from double_oracle.reporting.tables import Table
+from double_oracle.reporting.wording import Digits
+from double_oracle.settings import settings_of
+from double_oracle.sides import Side
+from double_oracle.statistics import mean_of
+from double_oracle.store.summary import final
+
+_BEST_KNOWN = 3
+
+
+def gains(record: Record, found: Evaluation) -> Table:
+    rows: list[tuple[str, ...]] = []
+    for side in Side:
+        ranked = sorted(found.gains[side], key=lambda x: -x.gain.mean)
+        known = [x for x in ranked if not x.new][:_BEST_KNOWN]
+        estimate = Digits.of(record, side).estimate
+        rows += [(side, x.member.name, estimate(x.gain)) for x in ranked if x.new or x in known]
+    return Table(
+        title="What the new responses and the best known strategies gain over the equilibrium",
+        header=("Side", "Strategy", "Gain [95% interval]"),
+        rows=rows,
+        figures=(2,),
+    )
+
+
+def beside_the_run(record: Record, found: Evaluation) -> Table:
+    last, digits = record.history[-1], {side: Digits.of(record, side).estimate for side in Side}
+    estimate = digits[Side.DEFENDER]
+    rows: list[tuple[str, ...]] = [
+        (f"{side}'s value", digits[side](last.value[side]), digits[side](found.value[side]))
+        for side in Side
+    ]
+    rows.append(("regret", estimate(last.regret), estimate(found.regret)))
+    before = estimate(record.verdict.equilibrium.worst_case.payoff) if record.verdict else ""
+    rows.append(("worst case", before, estimate(found.verdict.equilibrium.worst_case.payoff)))
+    return Table(
+        title="The equilibrium, as the run reported it and as measured now",
+        header=("Figure", "The run", "Now"),
+        rows=rows,
+        figures=(1, 2),
+        note="The run's regret counts its known strategies; the new one, new responses too.",
+    )
+
+
+def cross_play(record: Record, payoffs: Floats) -> list[Table]:
+    runs = [f"run {number}" for number in range(1, len(payoffs) + 1)]
+    digits = {side: Digits.of(record, side) for side in Side}
+    means = payoffs[:, :, 0].mean(axis=2)
+    drops = [map(digits[side].estimate, overfitting(payoffs, side)) for side in Side]
+    return [
+        Table(
+            title="The defender's payoff: each run's defence (rows) against each run's attack",
+            header=("Defence", *runs),
+            rows=[
+                (run, *map(digits[Side.DEFENDER].number, row))
+                for run, row in zip(runs, means, strict=True)
+            ],
+            figures=tuple(range(1, len(runs) + 1)),
+        ),
+        Table(
+            title="Over-fitting: the payoff within a run, less that against the other runs",
+            header=("Run", "Its defence", "Its attack"),
+            rows=list(zip(runs, *drops, strict=True)),
+            figures=(1, 2),
+            note="Above 0, that side has fitted itself to its own run.",
+        ),
+    ]
+
+
+def as_data(
+    names: Sequence[str], found: Sequence[Evaluation], payoffs: Floats | None
+) -> dict[str, Any]:
+    runs = [
+        {
+            "run": name,
+            "episodes": each.verdict.episodes,
+            "value": {side: settings_of(value) for side, value in each.value.items()},
+            "regret": settings_of(each.regret),
+            "gains": {
+                side: [
+                    settings_of(x.member) | {"new": x.new, "gain": settings_of(x.gain)}
+                    for x in tried
+                ]
+                for side, tried in each.gains.items()
+            },
+            "final": final(each.verdict),
+        }
+        for name, each in zip(names, found, strict=True)
+    ]
+    if payoffs is None:
+        return {"runs": runs, "cross_play": None, "overfitting": None}
+    return {
+        "runs": runs,
+        "cross_play": {
+            side: [[settings_of(mean_of(cell[side.player])) for cell in row] for row in payoffs]
+            for side in Side
+        },
+        "overfitting": {side: list(map(settings_of, overfitting(payoffs, side))) for side in Side},
+    }
