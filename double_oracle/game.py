@@ -72,6 +72,10 @@ class Game(Settings, ABC):
         """The game as the final report measures it: on its test data, if it has any."""
         return self
 
+    def practice(self, side: Side) -> Self:
+        """The game as `side` meets it in training, where episodes are numbered as they come."""
+        return self
+
     def load(self) -> str:
         """Reads and checks the game's data, and returns their fingerprint."""
         return ""

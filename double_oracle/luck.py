@@ -61,6 +61,10 @@ class Luck:
         """Whole numbers in [0, high). An array `high` is broadcast against the draw."""
         return (self.uniform(*shape) * high).astype(np.int64)
 
+    def seeds(self) -> list[int]:
+        """One for each episode, to seed a generator for draws too large or special for these."""
+        return [int(seed) for seed in self.integers(2**53)]
+
     def normal(self, *shape: int) -> Floats:
         radius = np.sqrt(-2 * np.log1p(-self.uniform(*shape)))
         draws: Floats = radius * np.cos(2 * np.pi * self.uniform(*shape))

@@ -51,9 +51,10 @@ class Request:
         """Different purposes give different episodes, and none is used outside this request."""
         return Luck(derive(self.seed, purpose), episodes)
 
-    def match(self, luck: Luck) -> Match:
+    def match(self, luck: Luck, *, training: bool = False) -> Match:
         """Episodes against the opponent, in which the caller plays `side`."""
-        return Match(self.game, {self.side.other: self.opponent}, luck)
+        game = self.game.practice(self.side) if training else self.game
+        return Match(game, {self.side.other: self.opponent}, luck)
 
     def rewards(self, step: Step) -> Tensor:
         """What each seat should maximise: [episodes, seats]."""

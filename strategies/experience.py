@@ -78,9 +78,11 @@ class Rollout(NamedTuple):
 
 
 @torch.no_grad()
-def roll_out(request: Request, control: Control, choose: Chooser, luck: Luck) -> Rollout:
+def roll_out(
+    request: Request, control: Control, choose: Chooser, luck: Luck, *, training: bool = False
+) -> Rollout:
     """Plays one batch against the request's opponent."""
-    match, side = request.match(luck), request.side
+    match, side = request.match(luck, training=training), request.side
     features, masks, choices, rewards, decided = [], [], [], [], []
     lengths, truncated = torch.zeros(len(luck), dtype=torch.long), torch.zeros_like(match.live)
     while True:

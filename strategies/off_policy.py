@@ -109,12 +109,11 @@ class OffPolicy(Oracle, ABC):
         agent, replay = self.agent(inputs, control, start, generator), Replay(self.replay_size)
 
         steps = episodes = updates = 0
+        at_once = min(self.episodes_at_once, request.game.batch_size)
         while steps < self.steps:
-            luck = request.luck(
-                "train", range(episodes, episodes := episodes + self.episodes_at_once)
-            )
+            luck = request.luck("train", range(episodes, episodes := episodes + at_once))
             explore = functools.partial(agent.explore, progress=steps / self.steps)
-            rollout = roll_out(request, control, explore, luck)
+            rollout = roll_out(request, control, explore, luck, training=True)
             transitions = rollout.transitions(self.discount, self.return_steps)
             replay.add(transitions._replace(rewards=transitions.rewards * self.reward_scale))
             before, steps = steps, steps + int(rollout.lengths.sum())

@@ -1,32 +1,42 @@
 """Federated training of a classifier."""
 
+import copy
+from typing import Annotated, Self
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from double_oracle.arrays import Integers
-from double_oracle.checking import Count, Natural, Positive
+from double_oracle.checking import Count, Natural, Positive, Quick
 from double_oracle.luck import Luck
 
-from .data import Dataset, Examples, SmallMnist
+from .data import Dataset, Examples, Iid, SmallMnist, Split
 from .models import Mlp, Model
+from .shards import GrowingPool, Shards
 from .task import Federation, Task
 
 
 class Classification(Task, kind="Classification"):
-    """Each honest client sends one SGD step on a batch from its own shard.
+    """Each honest client sends `local_steps` SGD steps on batches from its own shard.
 
     The training data are dealt, by `deal_seed`, into the server's root set, the validation data
-    and equal iid shards. None of them overlap.
+    and the clients' shards. None of them overlap.
+
+    test_size: how many of the test examples the final report uses. None is all of them.
     """
 
     data: Dataset = SmallMnist()
     model: Model = Mlp()
+    split: Split = Iid()
     batch_size: Count = 32
     learning_rate: Positive = 0.2
+    local_steps: Count = 1
     attacker_batch_size: Count = 64
+    pool: GrowingPool | None = None
     root_size: Count = 100
-    validation_size: Count = 300
+    validation_size: Annotated[Count, Quick(300)] = 300
+    test_size: Count | None = None
     deal_seed: Natural = 0
 
     def deal(self, clients: int, malicious: int) -> "Classifiers":
@@ -35,7 +45,7 @@ class Classification(Task, kind="Classification"):
 
 class Classifiers(Federation):
     def __init__(self, task: Classification, clients: int, malicious: int) -> None:
-        data = task.data.load()
+        data, rng = task.data.load(), np.random.default_rng(task.deal_seed)
         total, reserved = len(data.train.labels), task.root_size + task.validation_size
         if total - reserved < clients:
             task.refuse(
@@ -43,71 +53,96 @@ class Classifiers(Federation):
                 f"and root_size take {reserved} of the {total} training examples, which leaves "
                 f"some of the {clients} clients with no data. Lower one of the three.",
             )
-        order = np.random.default_rng(task.deal_seed).permutation(total)
-        root, validation, dealt = np.split(order, [task.root_size, reserved])
-        self.task, self.train, self.test = task, data.train, data.test
-        self.fingerprint = data.fingerprint()
-        self.network = task.model.build(tuple(data.train.inputs.shape[1:]), data.classes)
+        root, validation, dealt = np.split(rng.permutation(total), [task.root_size, reserved])
+        places = task.split.deal(data.train.labels.numpy()[dealt], data.classes, clients, rng)
+        if empty := sum(not len(shard) for shard in places):
+            task.refuse(
+                "split",
+                f"= {task.split} leaves {empty} of the {clients} clients with no data. "
+                "Use fewer clients, a more even split, or another deal_seed.",
+            )
+        self.shards = Shards([dealt[shard] for shard in places])
+        pool = self.shards.examples[: self.shards.sizes[:malicious].sum()]
+        # Back in their shuffled order, so that any first few are a fair sample of the pool.
+        pool = dealt[np.isin(dealt, pool)]
+        self.proxy = Shards([pool[: task.pool.limit(len(pool))] if task.pool else pool])
+
+        self.task, self.train, self.test, self.classes = task, data.train, data.test, data.classes
+        if task.test_size is not None:
+            self.test = data.test.take(
+                torch.from_numpy(rng.permutation(len(data.test.labels))[: task.test_size])
+            )
         self.root = data.train.take(torch.from_numpy(root))
         self.validation = data.train.take(torch.from_numpy(validation))
-        self.shards = Shards(np.array_split(dealt, clients))
-        self.proxy = Shards([dealt[: self.shards.sizes[:malicious].sum()]])
+        self.network = task.model.build(tuple(data.train.inputs.shape[1:]), data.classes)
+        self.fingerprint, self.rate = data.fingerprint(), task.learning_rate
+        self.last_layer = self.network.last_layer
+        self._growing: GrowingPool | None = None
 
     def initial(self, luck: Luck) -> Tensor:
         return self.network.initial(luck)
 
-    def client_updates(self, weights: Tensor, clients: Integers, luck: Luck) -> Tensor:
-        batches = self.train.take(self.shards.draw(clients, self.task.batch_size, luck))
-        return self.network.sgd_updates(weights, batches, self.task.learning_rate)
+    def client_updates(
+        self, weights: Tensor, clients: Integers, luck: Luck, *, flipped: bool = False
+    ) -> Tensor:
+        def batches() -> Examples:
+            inputs, labels = self.train.take(self.shards.draw(clients, self.task.batch_size, luck))
+            return Examples(inputs, self.classes - 1 - labels if flipped else labels)
 
-    def root_update(self, weights: Tensor) -> Tensor:
-        batches = Examples(*(x.expand(len(weights), 1, *x.shape) for x in self.root))
-        return self.network.sgd_updates(weights, batches, self.task.learning_rate)[:, 0]
+        updates = self.network.sgd_updates(weights, batches(), self.rate, luck)
+        for step in range(1, self.task.local_steps):
+            # The clients' weights differ from here on, so only the episodes stay batched.
+            inputs, labels = batches()
+            for slot in range(clients.shape[1]):
+                own = Examples(inputs[:, slot, None], labels[:, slot, None])
+                updates[:, slot] += self._step(
+                    weights + updates[:, slot], own, luck.fork(step, slot)
+                )
+        return updates
+
+    def root_update(self, weights: Tensor, luck: Luck, *, guessed: bool = False) -> Tensor:
+        root = self.root
+        if guessed:
+            root = self.train.take(torch.from_numpy(self.proxy.examples[: self.task.root_size]))
+        return self._step(
+            weights, Examples(*(x.expand(len(weights), 1, *x.shape) for x in root)), luck
+        )
 
     def root_loss(self, weights: Tensor) -> Tensor:
-        return _loss(self.network.logits(weights, self.root.inputs[None]), self.root.labels[None])
+        return _loss(*self._predict(weights, self.root))
 
     def proxy_update(self, weights: Tensor, luck: Luck) -> Tensor:
-        return self.network.sgd_updates(weights, self._proxy_batch(luck), self.task.learning_rate)[
-            :, 0
-        ]
+        return self._step(weights, self._proxy_batch(luck), luck)
 
     def proxy_fit(self, weights: Tensor, luck: Luck) -> tuple[Tensor, Tensor]:
         if not len(self.proxy.examples):
             return weights.new_zeros(len(weights)), weights.new_zeros(len(weights))
         inputs, labels = (x[:, 0] for x in self._proxy_batch(luck))
-        logits = self.network.logits(weights, inputs)
+        logits = self.network.logits(weights, inputs, self.root.inputs)
         return _loss(logits, labels), _accuracy(logits, labels)
 
     def score(self, weights: Tensor, *, test: bool) -> Tensor:
-        inputs, labels = self.test if test else self.validation
-        return _accuracy(self.network.logits(weights, inputs[None]), labels[None])
+        return _accuracy(*self._predict(weights, self.test if test else self.validation))
+
+    def loss(self, weights: Tensor, *, test: bool) -> Tensor:
+        return _loss(*self._predict(weights, self.test if test else self.validation))
+
+    def while_attacker_trains(self) -> Self:
+        twin = copy.copy(self)
+        twin._growing = self.task.pool
+        return twin
+
+    def _step(self, weights: Tensor, batch: Examples, luck: Luck) -> Tensor:
+        return self.network.sgd_updates(weights, batch, self.rate, luck)[:, 0]
+
+    def _predict(self, weights: Tensor, examples: Examples) -> tuple[Tensor, Tensor]:
+        logits = self.network.logits(weights, examples.inputs[None], self.root.inputs)
+        return logits, examples.labels[None]
 
     def _proxy_batch(self, luck: Luck) -> Examples:
         pool = np.zeros((len(luck), 1), dtype=np.int64)
-        return self.train.take(self.proxy.draw(pool, self.task.attacker_batch_size, luck))
-
-
-class Shards:
-    """Sets of example numbers, from which batches are drawn."""
-
-    def __init__(self, shards: list[Integers]) -> None:
-        self.sizes = np.array([len(shard) for shard in shards])
-        self.examples = np.concatenate(shards)
-        self._starts = np.cumsum(self.sizes) - self.sizes
-
-    def draw(self, shards: Integers, batch: int, luck: Luck) -> Tensor:
-        """Example numbers [episodes, n, batch] from `shards` [episodes, n].
-
-        With replacement only from a shard that is smaller than the batch.
-        """
-        sizes, widest = self.sizes[shards][..., None], max(batch, int(self.sizes.max()))
-        keys = luck.uniform(shards.shape[1], widest)
-        shuffled = np.where(np.arange(widest) < sizes, keys, 1).argpartition(batch - 1)
-        places = np.where(
-            sizes < batch, (keys[..., :batch] * sizes).astype(np.int64), shuffled[..., :batch]
-        )
-        return torch.from_numpy(self.examples[self._starts[shards][..., None] + places])
+        most = self._growing.sizes(luck.episodes) if self._growing else None
+        return self.train.take(self.proxy.draw(pool, self.task.attacker_batch_size, luck, most))
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Rounds of federated learning, for a batch of episodes at once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,68 +13,89 @@ from double_oracle.sides import Side
 from double_oracle.strategy import Observation
 
 from .attacks import Attack, Intel
-from .observations import attacker_features, defender_features
+from .observations import defender_features
 from .round import Round
 from .server import aggregate
 from .tactics import Orders
-from .task import Federation
+
+if TYPE_CHECKING:
+    from .game import Federated
 
 
-@dataclass(kw_only=True)
 class Training(Episodes):
     """One episode is one training run, and one step is one round."""
 
-    federation: Federation
-    clients: int
-    malicious: int
-    per_round: int
-    rounds: int
-    test: bool
-    luck: Luck
-
-    def __post_init__(self) -> None:
-        self.round = self._open_round(0, self.federation.initial(self.luck.fork("weights")))
+    def __init__(self, game: "Federated", luck: Luck, *, test: bool) -> None:
+        self.game, self.luck, self._test = game, luck, test
+        weights = game.federation.initial(luck.fork("weights"))
+        self.round = self._open_round(0, weights, torch.zeros_like(weights))
         self._last: tuple[Round, Tensor] | None = None
-        self._score = torch.zeros(len(self.luck), dtype=torch.float64)
+        self._measure, self._measured_at = torch.zeros(len(luck), dtype=torch.float64), 0
+        self._momenta = weights.new_zeros(
+            len(luck), game.clients if game.momentum else 0, weights.shape[1]
+        )
 
     def observe(self, side: Side) -> Observation:
         if side is Side.ATTACKER:
-            return Observation(attacker_features(self.round, self.rounds).unsqueeze(1))
-        return Observation(defender_features(self.round, self.rounds, self._last).unsqueeze(1))
+            features = self.game.attacker_sees.features(self.round, self.game.rounds)
+        else:
+            features = defender_features(self.round, self.game.rounds, self._last)
+        return Observation(features.unsqueeze(1))
 
     def step(self, actions: Mapping[Side, Orders]) -> Step:
-        now = self.round
-        updates = self.federation.client_updates(now.weights, now.clients, now.luck.fork("batches"))
+        now, self._last = self.round, None
+        updates = now.federation.client_updates(now.weights, now.clients, now.luck.fork("batches"))
+        if self.game.momentum:
+            updates = self._with_momentum(updates)
         _poison(updates, now, actions[Side.ATTACKER])
-        weights = now.weights + aggregate(updates, actions[Side.DEFENDER])
+        change = aggregate(updates, actions[Side.DEFENDER], now)
+        weights = now.weights + change
         if not weights.sum().isfinite():
-            weights = torch.where(weights.isfinite().all(dim=1, keepdim=True), weights, now.weights)
-        self._last, self.round = (now, updates), self._open_round(now.number + 1, weights)
+            change = torch.where(weights.isfinite().all(dim=1, keepdim=True), change, 0)
+            weights = now.weights + change
+        self._last, self.round = (now, updates), self._open_round(now.number + 1, weights, change)
 
-        score = self.federation.score(weights, test=self.test)
-        reward, self._score = (score - self._score).unsqueeze(1), score
+        reward = self._reward().unsqueeze(1)
         return Step(
             rewards={Side.DEFENDER: reward, Side.ATTACKER: -reward},
-            done=torch.full((len(score),), self.round.number >= self.rounds),
-            measures={"accuracy": score},
+            done=torch.full((len(reward),), self.round.number >= self.game.rounds),
+            measures={self.game.payoff.MEASURE: self._measure},
         )
 
-    def _open_round(self, number: int, weights: Tensor) -> Round:
-        luck = self.luck.fork("round", number)
-        clients = luck.fork("clients").uniform(self.clients).argsort(axis=1)[:, : self.per_round]
+    def _with_momentum(self, updates: Tensor) -> Tensor:
+        """Each client's running average moves only in the rounds that it takes part in."""
+        at = torch.arange(len(updates))[:, None], torch.from_numpy(self.round.clients)
+        sent = updates.lerp(self._momenta[at], self.game.momentum)
+        self._momenta[at] = torch.where(sent.isfinite().all(dim=2, keepdim=True), sent, 0)
+        return sent
+
+    def _reward(self) -> Tensor:
+        game, number = self.game, self.round.number
+        every = game.test_every if self._test else game.validate_every
+        if number % every and number not in (1, game.rounds):
+            return torch.zeros_like(self._measure)
+        before, share = self._measure, (number - self._measured_at) / game.rounds
+        self._measure = game.payoff.measure(game.federation, self.round.weights, test=self._test)
+        self._measured_at = number
+        return game.payoff.reward(before, self._measure, share)
+
+    def _open_round(self, number: int, weights: Tensor, last_step: Tensor) -> Round:
+        game, luck = self.game, self.luck.fork("round", number)
+        clients = luck.fork("clients").uniform(game.clients).argsort(axis=1)[:, : game.per_round]
         return Round(
-            federation=self.federation,
+            federation=game.federation,
             number=number,
             weights=weights,
+            last_step=last_step,
             clients=clients,
-            malicious=clients < self.malicious,
+            malicious=clients < game.malicious,
             luck=luck,
         )
 
 
 def _poison(updates: Tensor, now: Round, orders: Orders) -> None:
     """Overwrites the malicious clients' honest updates with what the attacker sends."""
-    present = np.asarray(now.malicious.any(axis=1))
+    present, n = np.asarray(now.malicious.any(axis=1)), updates.shape[1]
     for whole in orders.orders:
         attack, rows, knobs = whole.only(present[whole.rows])
         if not isinstance(attack, Attack):
@@ -82,6 +103,6 @@ def _poison(updates: Tensor, now: Round, orders: Orders) -> None:
         crafted = attack.craft(Intel(now, updates, rows), knobs) if len(rows) else None
         if crafted is not None:
             places, slots = np.nonzero(now.malicious[rows])
-            targets = torch.from_numpy(rows[places] * updates.shape[1] + slots)
-            sent = crafted.index_select(0, torch.from_numpy(places))
-            updates.flatten(0, 1).index_copy_(0, targets, sent)
+            sources = torch.from_numpy(places if crafted.ndim == 2 else places * n + slots)
+            sent = crafted.flatten(0, -2).index_select(0, sources)
+            updates.flatten(0, 1).index_copy_(0, torch.from_numpy(rows[places] * n + slots), sent)

@@ -1,10 +1,11 @@
 """Poisoning against robust aggregation in federated learning."""
 
+import copy
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
-from double_oracle.checking import Count, Natural, Quick
+from double_oracle.checking import Count, Natural, Quick, Share
 from double_oracle.control import Control
 from double_oracle.errors import UserError
 from double_oracle.game import Game
@@ -14,11 +15,12 @@ from double_oracle.sides import Side
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Strategy
 
-from .attacks import Attack, NoAttack
+from .attacks import Attack, Knowledge, NoAttack
 from .classification import Classification
 from .controls import Always, TacticControl
 from .episodes import Training
-from .observations import ATTACKER_SPACE, DEFENDER_SPACE
+from .observations import DEFENDER_SPACE, AttackerView, Summary
+from .payoffs import FinalAccuracy, Payoff
 from .rules import Krum, Rule
 from .tactics import Tactic
 from .task import Federation, Task
@@ -27,8 +29,13 @@ from .task import Federation, Task
 class Federated(Game, kind="Federated"):
     """A server trains a model with `clients`, of which `malicious` obey the attacker.
 
-    Zero-sum: the defender's payoff is the final accuracy. The setting follows Li, Sun and Zheng,
-    "Learning to Attack Federated Learning" (NeurIPS 2022), with a defender who learns too.
+    Zero-sum. The setting follows Li, Sun and Zheng, "Learning to Attack Federated Learning"
+    (NeurIPS 2022), with a defender who learns too.
+
+    momentum: each client sends a running average of its updates, with this weight on the past.
+    knowledge: the most that an attack may use.
+    validate_every, test_every: rounds between measures, in ordinary and in held-out episodes.
+        The first and the last round are always measured.
     """
 
     task: Task = Classification()
@@ -36,6 +43,12 @@ class Federated(Game, kind="Federated"):
     malicious: Natural = 20
     per_round: Count = 10
     rounds: Annotated[Count, Quick(20)] = 100
+    momentum: Share = 0.0
+    payoff: Payoff = FinalAccuracy()
+    validate_every: Count = 1
+    test_every: Count = 1
+    knowledge: Knowledge = "all"
+    attacker_sees: AttackerView = Summary()
     defences: tuple[Rule, ...] = (Krum(),)
     attacks: tuple[Attack, ...] = (NoAttack(),)
     defender_controls: tuple[TacticControl, ...] = ()
@@ -51,6 +64,8 @@ class Federated(Game, kind="Federated"):
                 self.refuse(
                     name, f"= {getattr(self, name)} is more than the {self.clients} clients."
                 )
+        if self.momentum == 1:
+            self.refuse("momentum", "must be below 1, or no client would ever learn.")
         for name in ("defences", "attacks"):
             if not getattr(self, name):
                 self.refuse(name, "must hold at least one opening strategy.")
@@ -62,7 +77,9 @@ class Federated(Game, kind="Federated"):
         return self.task.deal(self.clients, self.malicious)
 
     def seats(self, side: Side) -> Seats:
-        space = DEFENDER_SPACE if side is Side.DEFENDER else ATTACKER_SPACE
+        space = (
+            DEFENDER_SPACE if side is Side.DEFENDER else self.attacker_sees.space(self.federation)
+        )
         return Seats(observation=space, action=None)
 
     def opening(self, side: Side) -> Sequence[Strategy]:
@@ -70,15 +87,7 @@ class Federated(Game, kind="Federated"):
         return [Always(tactic=tactic) for tactic in tactics]
 
     def start(self, luck: Luck) -> Training:
-        return Training(
-            federation=self.federation,
-            clients=self.clients,
-            malicious=self.malicious,
-            per_round=self.per_round,
-            rounds=self.rounds,
-            test=self._test,
-            luck=luck,
-        )
+        return Training(self, luck, test=self._test)
 
     def controls(self, side: Side) -> Sequence[Control]:
         return self.defender_controls if side is Side.DEFENDER else self.attacker_controls
@@ -90,20 +99,28 @@ class Federated(Game, kind="Federated"):
         return Always(tactic=NoAttack())
 
     def held_out(self) -> Self:
-        twin = self.replace()
-        vars(twin).update(federation=self.federation, _test=True)
-        return twin
+        return self._twin(_test=True)
+
+    def practice(self, side: Side) -> Self:
+        if side is Side.DEFENDER:
+            return self
+        return self._twin(federation=self.federation.while_attacker_trains())
 
     def load(self) -> str:
         return self.federation.fingerprint
 
     @property
     def payoff_name(self) -> str:
-        return "final accuracy"
+        return self.payoff.NAME
 
     @property
     def batch_size(self) -> int:
         return self.episodes_at_once
+
+    def _twin(self, **state: object) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update({"federation": self.federation} | state)
+        return twin
 
     def _check_tactics(self, side: Side, players: Iterable[Strategy | Control]) -> None:
         tactics: list[Tactic] = []
@@ -119,3 +136,9 @@ class Federated(Game, kind="Federated"):
                 )
             if isinstance(tactic, Rule):
                 tactic.check(self.per_round)
+            elif isinstance(tactic, Attack) and tactic.knowledge == "all" != self.knowledge:
+                self.refuse(
+                    "knowledge",
+                    f"= 'own' allows only the attacker's own data, but this attack uses more: "
+                    f"{tactic.describe()}. Limit the attack, or set knowledge = 'all'.",
+                )

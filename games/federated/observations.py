@@ -1,15 +1,18 @@
 """What each side sees, scaled to about [-1, 1] for the learners."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from double_oracle.settings import Settings
 from double_oracle.spaces import Box
 
 from .geometry import squared_distances
 from .round import Round
+from .task import Federation
 
-_ATTACKER = ("round", "malicious share", "proxy loss", "proxy score", "weight norm")
 _DEFENDER = (
     "round",
     "root loss",
@@ -19,22 +22,56 @@ _DEFENDER = (
         for order in ("least", "median", "most")
     ),
 )
-ATTACKER_SPACE = Box(shape=(len(_ATTACKER),), names=_ATTACKER)
 DEFENDER_SPACE = Box(shape=(len(_DEFENDER),), names=_DEFENDER)
 _LIMIT = 5.0
 
 
-def attacker_features(now: Round, rounds: int) -> Tensor:
-    """[episodes, features]. The attacker knows how many of its clients are in the coming round."""
-    loss, score = now.federation.proxy_fit(now.weights, now.luck.fork("look"))
-    features = [
-        np.full(len(score), 2 * now.number / rounds - 1),
-        4 * now.malicious.mean(axis=1) - 1,
-        _log(loss.numpy()),
-        2 * score.numpy() - 1,
-        _log(torch.linalg.vector_norm(now.weights, dim=1).numpy()) - 1,
-    ]
-    return _bounded(np.stack(features, axis=1))
+class AttackerView(Settings, ABC):
+    """The attacker always sees the round, and its share of the coming round's clients."""
+
+    @abstractmethod
+    def names(self, federation: Federation) -> tuple[str, ...]:
+        """Of what else it sees."""
+
+    @abstractmethod
+    def of_model(self, now: Round) -> np.ndarray:
+        """[episodes, names]."""
+
+    def space(self, federation: Federation) -> Box:
+        names = ("round", "malicious share", *self.names(federation))
+        return Box(shape=(len(names),), names=names)
+
+    def features(self, now: Round, rounds: int) -> Tensor:
+        clock = np.full(len(now.weights), 2 * now.number / rounds - 1)
+        return _bounded(
+            np.column_stack([clock, 4 * now.malicious.mean(axis=1) - 1, self.of_model(now)])
+        )
+
+
+class Summary(AttackerView, kind="Summary"):
+    """How well the model fits the attacker's own data, and how large its weights are."""
+
+    def names(self, federation: Federation) -> tuple[str, ...]:
+        return "proxy loss", "proxy score", "weight norm"
+
+    def of_model(self, now: Round) -> np.ndarray:
+        loss, score = now.federation.proxy_fit(now.weights, now.luck.fork("look"))
+        norm = torch.linalg.vector_norm(now.weights, dim=1)
+        return np.column_stack([_log(loss.numpy()), 2 * score.numpy() - 1, _log(norm.numpy()) - 1])
+
+
+class LastLayer(AttackerView, kind="LastLayer"):
+    """The output layer's weights, rescaled by their own minimum and maximum to [-1, 1]."""
+
+    def names(self, federation: Federation) -> tuple[str, ...]:
+        return tuple(
+            f"w{i}" for i in range(federation.last_layer.stop - federation.last_layer.start)
+        )
+
+    def of_model(self, now: Round) -> np.ndarray:
+        layer = now.weights[:, now.federation.last_layer].double()
+        low, high = layer.aminmax(dim=1, keepdim=True)
+        return ((2 * layer - low - high) / torch.where(high > low, high - low, 1)).numpy()
 
 
 def defender_features(now: Round, rounds: int, last: tuple[Round, Tensor] | None) -> Tensor:

@@ -15,15 +15,16 @@ from .task import Federation
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
-    """weights: [episodes, parameters]. clients, malicious: [episodes, clients in the round]."""
+    """weights, last_step: [episodes, parameters]. clients, malicious: [episodes, per round]."""
 
     federation: Federation
     number: int
     weights: Tensor
+    last_step: Tensor
     clients: Integers
     malicious: NDArray[np.bool_]
     luck: Luck
 
     @functools.cached_property
     def root_update(self) -> Tensor:
-        return self.federation.root_update(self.weights)
+        return self.federation.root_update(self.weights, self.luck.fork("root"))

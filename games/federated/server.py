@@ -4,36 +4,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .rules import Rule
+from .round import Round
+from .rules import Rule, Server
 from .tactics import Order, Orders
 
 # Longer updates could overflow float32 in a rule's squared distances.
 _ORDINARY_LENGTH = 1e15
 
 
-def aggregate(updates: Tensor, orders: Orders) -> Tensor:
+def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
     """[episodes, clients, parameters] to [episodes, parameters].
 
     No rule sees an update that is not finite. With none left, the result is zero.
     """
     ordinary = (torch.linalg.vector_norm(updates, dim=2) < _ORDINARY_LENGTH).all(dim=1).numpy()
     if ordinary.all() and len(orders.orders) == 1:
-        return _apply(orders.orders[0], updates)
+        return _apply(orders.orders[0], updates, now)
     result = torch.zeros_like(updates[:, 0])
     for order in orders.orders:
         usual = order.only(ordinary[order.rows])
         if len(usual.rows):
             at = torch.from_numpy(usual.rows)
-            result[at] = _apply(usual, updates.index_select(0, at))
+            result[at] = _apply(usual, updates.index_select(0, at), now)
         for place in np.flatnonzero(~ordinary[order.rows]):
             row = int(order.rows[place])
             finite = updates[row, updates[row].isfinite().all(dim=1)]
             if len(finite):
-                result[row] = _apply(order.only(np.array([place])), finite.double()[None])[0]
+                result[row] = _apply(order.only(np.array([place])), finite.double()[None], now)[0]
     return result
 
 
-def _apply(order: Order, updates: Tensor) -> Tensor:
+def _apply(order: Order, updates: Tensor, now: Round) -> Tensor:
     if not isinstance(order.tactic, Rule):
         raise TypeError(f"The defender played {order.tactic.label}, which is no rule.")
-    return order.tactic.aggregate(updates, order.knobs)
+    return order.tactic.aggregate(updates, order.knobs, Server(now, order.rows))

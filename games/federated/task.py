@@ -1,6 +1,7 @@
 """What the clients learn. Rules and attacks see it only as vectors of weights and updates."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 from torch import Tensor
 
@@ -10,21 +11,35 @@ from double_oracle.settings import Settings
 
 
 class Federation(ABC):
-    """A task with its data dealt out. Throughout, weights are [episodes, parameters]."""
+    """A task with its data dealt out. Throughout, weights are [episodes, parameters].
+
+    rate: the learning rate of every step below.
+    last_layer: where the model's output layer lies among the parameters.
+    """
 
     fingerprint: str
+    rate: float
+    last_layer: slice
 
     @abstractmethod
     def initial(self, luck: Luck) -> Tensor:
         """Fresh weights."""
 
     @abstractmethod
-    def client_updates(self, weights: Tensor, clients: Integers, luck: Luck) -> Tensor:
-        """What honest `clients` [episodes, n] would send: [episodes, n, parameters]."""
+    def client_updates(
+        self, weights: Tensor, clients: Integers, luck: Luck, *, flipped: bool = False
+    ) -> Tensor:
+        """What honest `clients` [episodes, n] would send: [episodes, n, parameters].
+
+        flipped: they learn the opposite of what their data say.
+        """
 
     @abstractmethod
-    def root_update(self, weights: Tensor) -> Tensor:
-        """One step on the server's own data: [episodes, parameters]."""
+    def root_update(self, weights: Tensor, luck: Luck, *, guessed: bool = False) -> Tensor:
+        """One step on the server's own data: [episodes, parameters].
+
+        guessed: on as many of the attacker's own examples instead.
+        """
 
     @abstractmethod
     def root_loss(self, weights: Tensor) -> Tensor:
@@ -41,6 +56,14 @@ class Federation(ABC):
     @abstractmethod
     def score(self, weights: Tensor, *, test: bool) -> Tensor:
         """What the defender wants high, on the validation or the test data: [episodes]."""
+
+    @abstractmethod
+    def loss(self, weights: Tensor, *, test: bool) -> Tensor:
+        """The loss on the same data: [episodes]."""
+
+    def while_attacker_trains(self) -> Self:
+        """The federation in which episode numbers count the attacker's training episodes."""
+        return self
 
 
 class Task(Settings, ABC):

@@ -13,7 +13,7 @@ POINTS = [[3, 1], [6, 3], [9, 0], [7, 7], [2, 0], [3, 3], [9, 8]]
 def apply(rule, updates):
     updates = torch.tensor(np.array(updates), dtype=torch.float32)[None]
     before = updates.clone()
-    result = aggregate(updates, Orders([Order.of(rule, np.array([0]))]))
+    result = aggregate(updates, Orders([Order.of(rule, np.array([0]))]), None)
     torch.testing.assert_close(updates, before, rtol=0, atol=0, equal_nan=True)
     return result[0].numpy()
 

@@ -19,8 +19,8 @@ from double_oracle.games.federated import (
     NoAttack,
     Reversal,
 )
-from double_oracle.games.federated.classification import Shards
 from double_oracle.games.federated.observations import defender_features
+from double_oracle.games.federated.shards import Shards
 from double_oracle.games.federated.tactics import Order, Orders
 from double_oracle.luck import Luck
 from double_oracle.sides import Side

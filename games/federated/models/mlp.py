@@ -1,8 +1,7 @@
-"""Classifiers, evaluated for many sets of weights at once."""
+"""A multi-layer perceptron, evaluated for many sets of weights at once."""
 
 import itertools
 import math
-from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
@@ -10,34 +9,9 @@ from torch import Tensor
 
 from double_oracle.checking import Count
 from double_oracle.luck import Luck
-from double_oracle.settings import Settings
 
-from .data import Examples
-
-
-class Network(ABC):
-    """A classifier whose weights are one flat vector for each episode."""
-
-    @abstractmethod
-    def initial(self, luck: Luck) -> Tensor:
-        """Fresh weights: [episodes, parameters]."""
-
-    @abstractmethod
-    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        """[episodes, classes, examples], for inputs [episodes or 1, examples, ...]."""
-
-    @abstractmethod
-    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float) -> Tensor:
-        """Minus `rate` times the gradient of each batch's mean cross-entropy.
-
-        weights: [episodes, parameters]. batches: [episodes, clients, examples, ...].
-        Returns [episodes, clients, parameters].
-        """
-
-
-class Model(Settings, ABC):
-    @abstractmethod
-    def build(self, input_shape: tuple[int, ...], classes: int) -> Network: ...
+from ..data import Examples
+from .base import Model, Network
 
 
 class Mlp(Model, kind="Mlp"):
@@ -59,16 +33,18 @@ class _MlpNetwork(Network):
     def __init__(self, widths: tuple[int, ...]) -> None:
         self._shapes = [(outputs, inputs) for inputs, outputs in itertools.pairwise(widths)]
         self._sizes = [n for outputs, inputs in self._shapes for n in (outputs * inputs, outputs)]
+        self.size = sum(self._sizes)
+        self.last_layer = slice(sum(self._sizes[:-2]), self.size)
 
     def initial(self, luck: Luck) -> Tensor:
         limits = [x for shape in self._shapes for x in (math.sqrt(6 / sum(shape)), 0.0)]
         bounds = np.repeat(limits, self._sizes)
         return torch.from_numpy((2 * luck.uniform(len(bounds)) - 1) * bounds).float()
 
-    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+    def logits(self, weights: Tensor, inputs: Tensor, calibration: Tensor) -> Tensor:
         return self._forward(self._layers(weights), inputs.flatten(2))[-1]
 
-    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float) -> Tensor:
+    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float, luck: Luck) -> Tensor:
         episodes, clients, size = batches.labels.shape
         layers = self._layers(weights)
         *activations, logits = self._forward(

@@ -1,29 +1,15 @@
-"""How the server aggregates a round's updates."""
+"""Rules that keep the updates closest to their neighbours."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from double_oracle.checking import Count, Natural, Positive
+from double_oracle.checking import Count, Natural
 
-from .geometry import squared_distances, weighted_sum
-from .tactics import Knobs, Tactic, within
-
-
-class Rule(Tactic, ABC):
-    @abstractmethod
-    def aggregate(self, updates: Tensor, knobs: Knobs) -> Tensor:
-        """[episodes, clients, parameters] to [episodes, parameters], leaving `updates` as it is.
-
-        Every update is finite. Since others were dropped, there may be fewer clients than the
-        rule was checked for, though at least one.
-        """
-
-    def check(self, clients: int) -> None:
-        """Refuses settings that are impossible with so many clients a round."""
+from ..geometry import squared_distances, weighted_sum
+from ..tactics import Knobs
+from .base import Rule, Server
 
 
 class Krum(Rule, kind="Krum"):
@@ -49,7 +35,7 @@ class Krum(Rule, kind="Krum"):
                 "keep", f"= {self.keep} is more than Federated.per_round, which is {clients}."
             )
 
-    def aggregate(self, updates: Tensor, knobs: Knobs) -> Tensor:
+    def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
         n = updates.shape[1]
         f = np.minimum(knobs["f"], max(0, (n - 3) // 2))
         keep = np.minimum(knobs["keep"], n)[:, None]
@@ -67,27 +53,3 @@ class Krum(Rule, kind="Krum"):
         if knobs["keep"] == "1":
             return f"Krum with f = {knobs['f']}"
         return f"Multi-Krum with f = {knobs['f']}, keeping {knobs['keep']}"
-
-
-class Clipped(Rule, kind="Clipped"):
-    """Scales each update down to at most `norm`, over the whole model, and then applies `rule`."""
-
-    KNOBS = ("norm",)
-    rule: Rule
-    norm: Positive = 1.0
-
-    def check(self, clients: int) -> None:
-        self.rule.check(clients)
-
-    def aggregate(self, updates: Tensor, knobs: Knobs) -> Tensor:
-        limit = torch.as_tensor(knobs["norm"]).to(updates)[:, None, None]
-        lengths = torch.linalg.vector_norm(updates, dim=2, keepdim=True)
-        scales = torch.where(lengths > limit, limit / lengths, 1)
-        return self.rule.aggregate(updates * scales, within(knobs, "rule"))
-
-    @property
-    def label(self) -> str:
-        return f"clipped-{self.rule.label}"
-
-    def words(self, knobs: Mapping[str, str]) -> str:
-        return f"{self.rule.words(within(knobs, 'rule'))}, after clipping to {knobs['norm']}"

@@ -1,47 +1,15 @@
-"""Labelled data for the federated game."""
+"""The data set that needs no download."""
 
 import gzip
-import hashlib
 import importlib.metadata
 import zlib
-from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from double_oracle.errors import UserError
-from double_oracle.settings import Settings
 
-
-class Examples(NamedTuple):
-    """inputs: [..., *input shape], float32. labels: [...], int64."""
-
-    inputs: Tensor
-    labels: Tensor
-
-    def take(self, indices: Tensor) -> "Examples":
-        """indices: any shape, which becomes the leading shape of the result."""
-        inputs = self.inputs.index_select(0, indices.flatten())
-        return Examples(inputs.view(*indices.shape, *inputs.shape[1:]), self.labels[indices])
-
-
-class Data(NamedTuple):
-    train: Examples
-    test: Examples
-    classes: int
-
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for array in (*self.train, *self.test):
-            digest.update(array.contiguous().numpy().data)
-        return digest.hexdigest()
-
-
-class Dataset(Settings, ABC):
-    @abstractmethod
-    def load(self) -> Data: ...
+from .base import Data, Dataset, Examples
 
 
 class SmallMnist(Dataset, kind="SmallMnist"):

@@ -1,0 +1,44 @@
+"""What a model must offer."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from double_oracle.luck import Luck
+from double_oracle.settings import Settings
+
+from ..data import Examples
+
+
+class Network(ABC):
+    """A classifier whose weights are one flat vector for each episode. It has no other state.
+
+    size: the length of that vector. last_layer: where the output layer lies in it.
+    """
+
+    size: int
+    last_layer: slice
+
+    @abstractmethod
+    def initial(self, luck: Luck) -> Tensor:
+        """Fresh weights: [episodes, parameters]."""
+
+    @abstractmethod
+    def logits(self, weights: Tensor, inputs: Tensor, calibration: Tensor) -> Tensor:
+        """[episodes, classes, examples], for inputs [episodes or 1, examples, ...].
+
+        calibration: [examples, ...], from which normalisation layers take their statistics.
+        """
+
+    @abstractmethod
+    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float, luck: Luck) -> Tensor:
+        """Minus `rate` times the gradient of each batch's mean cross-entropy.
+
+        weights: [episodes, parameters]. batches: [episodes, clients, examples, ...].
+        luck: for dropout. Returns [episodes, clients, parameters].
+        """
+
+
+class Model(Settings, ABC):
+    @abstractmethod
+    def build(self, input_shape: tuple[int, ...], classes: int) -> Network: ...
