@@ -11,7 +11,12 @@ from double_oracle.game_files.table_payoffs import is_payoff, means_a_payoff
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 # Labels and blank margins take cells too.
 _MOST_FIELDS = 3 * MOST_CELLS
-_SAMPLE_ROWS = 30
+# The rows and columns that decide the delimiter.
+_SAMPLE = 50
+
+
+class _OpenQuote(Fault):
+    pass
 
 
 class Row(NamedTuple):
@@ -26,6 +31,9 @@ def split(text: str, usual: str) -> tuple[list[Row], str]:
     if declared := _DECLARED.match(text):
         return list(_rows(text, declared[1], declared.end())), declared[1]
     delimiter = _delimiter(text, "\t;,") or _delimiter(text, "| ") or usual
+    # Such a .tsv file may be one column of decimals.
+    if (usual, delimiter) == ("\t", ",") and is_payoff(text.rstrip().rpartition("\n")[2]):
+        delimiter = usual
     return list(_rows(text, delimiter)), delimiter
 
 
@@ -39,23 +47,33 @@ def _delimiter(text: str, candidates: str) -> str | None:
         for x, rows in samples.items()
     }
     best = min(stray, key=stray.__getitem__, default=None)
-    if best == ";" and stray.get(",") == stray[";"]:
-        cells = [(row.line, x) for row in samples[","] for x in row.cells if is_payoff(x)]
-        if cells and all(";" in cell for _, cell in cells):
-            raise Fault(
-                f"line {cells[0][0]}",
-                f"{quoted(cells[0][1])} may be one cell with both payoffs, or two cells. "
-                'Add a first line "sep=," or "sep=;" to say what separates cells.',
-            )
+    if best in (",", ";") and {",", ";"} <= samples.keys():
+        even = len({len(row.cells) for row in samples[";"]}) == 1
+        if even or stray[","] == stray[";"]:
+            return _comma_or_semicolon(samples[","]) or best
     return best
+
+
+def _comma_or_semicolon(at_commas: list[Row]) -> str | None:
+    """Split at commas, a row of decimal commas leaves pieces that look like pairs: 1,5;2,5."""
+    payoffs = [(row.line, cell) for row in at_commas for cell in row.cells if is_payoff(cell)]
+    paired = [(line, cell) for line, cell in payoffs if ";" in cell]
+    if paired and paired == payoffs:
+        line, cell = paired[0]
+        raise Fault(
+            f"line {line}",
+            f"{quoted(cell)} may be one cell with both payoffs, or two cells. "
+            'Add a first line "sep=," or "sep=;" to say what separates cells.',
+        )
+    return ";" if paired else None
 
 
 def _sample(text: str, delimiter: str) -> list[Row]:
     """The first rows, or none if this cannot be the delimiter."""
     try:
         filled = (row for row in _rows(text, delimiter) if any(row.cells))
-        rows = list(itertools.islice(filled, _SAMPLE_ROWS))
-    except Fault:
+        rows = [Row(line, cells[:_SAMPLE]) for line, cells in itertools.islice(filled, _SAMPLE)]
+    except _OpenQuote:
         return []
     wide = (row.cells for row in rows if sum(map(bool, row.cells)) > 1)
     return rows if any(means_a_payoff(cell) for cells in wide for cell in cells) else []
@@ -65,13 +83,15 @@ def _rows(text: str, delimiter: str, start: int = 0) -> Iterator[Row]:
     # The csv module cannot both allow spaces around quotes and refuse a quote that is left open.
     mark = re.escape(delimiter)
     after = "" if delimiter == " " else " *+"
-    field = re.compile(rf' *+(?:"((?:[^"]|"")*+)"{after}|(?!")([^{mark}\n]*+))({mark}|\n|\Z)')
+    in_quotes = f'"((?:[^"]|"")*+)"{after}'
+    unquoted = rf'(?!")(\([^()\n]*+\){after}|[^{mark}\n]*+)'
+    field = re.compile(rf" *+(?:{in_quotes}|{unquoted})({mark}|\n|\Z)")
     line = text.count("\n", 0, start) + 1
     row = Row(line, [])
     for _ in range(_MOST_FIELDS):
         match = field.match(text, start)
         if match is None:
-            raise Fault(
+            raise _OpenQuote(
                 f"line {line}, column {len(row.cells) + 1}",
                 "this cell opens with a quotation mark, but does not end with one.",
             )

@@ -31,7 +31,7 @@ def parse_json(text: str) -> LabelledGame:
         raise Fault(_TOP, f'there is no "A". {_LAYOUT}')
     for key, value in data.items():
         # Passed over, a misspelt "B" or a third player would change the game.
-        if key not in ("A", "B") and (key.strip() in ("b", "B") or _holds_lists(value)):
+        if key != "A" and _holds_lists(value) and ("B" not in data or key in ("C", "c")):
             raise Fault(f"key {quoted(key)}", f'only "A" and "B" can hold payoffs. {_LAYOUT}')
     return LabelledGame(payoffs=_bimatrix(data, [key for key in ("A", "B") if key in data]))
 

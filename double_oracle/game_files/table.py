@@ -3,7 +3,7 @@
 import numpy as np
 
 from double_oracle.game_files.delimited import Row, split
-from double_oracle.game_files.faults import Fault, check_size
+from double_oracle.game_files.faults import Fault, check_size, quoted
 from double_oracle.game_files.labelled import LabelledGame
 from double_oracle.game_files.table_labels import find_labels, from_text, is_text, refuse_totals
 from double_oracle.game_files.table_payoffs import Cell, means_a_payoff, read_payoffs
@@ -57,14 +57,14 @@ def _filled(row: Row) -> list[str]:
 
 def _is_comment(row: Row) -> bool:
     first = _filled(row)[0]
-    return first.startswith("#") and not any(map(means_a_payoff, row.cells))
+    return first.startswith(("#", "```")) and not any(map(means_a_payoff, row.cells))
 
 
 def _is_title(row: Row, width: int, *, next_to_payoffs: bool) -> bool:
     filled = len(_filled(row))
     if next_to_payoffs:
         return filled == 1 and bool(row.cells[0])
-    return filled == 1 or filled < width - 1
+    return filled == 1 or filled < width - 1 or len(row.cells) < width
 
 
 def _grid(rows: list[Row]) -> list[list[Cell]]:
@@ -90,9 +90,12 @@ def _grid(rows: list[Row]) -> list[list[Cell]]:
 
 def _layout_notes(grid: list[list[Cell]], header: bool, side: bool) -> list[str]:
     notes = []
-    top = [cell.text for cell in grid[0]]
+    top, corner = [cell.text for cell in grid[0]], grid[0][0]
     if not header and len(top) > 1 and top == [str(k) for k in range(len(top))]:
-        notes.append(f"line {grid[0][0].line} is read as payoffs, not as column labels.")
+        notes.append(f"line {corner.line} is read as payoffs, not as column labels.")
+    if header != side and min(len(grid), len(top)) > 1:
+        read = f"{quoted(corner.text)} is read as a strategy, and its numbers as payoffs"
+        notes.append(f"{corner.place}: {read}. If they are labels, empty this cell.")
     lines = [row[0].line for row in grid]
     gaps = [k for k in range(1, len(lines)) if lines[k] > lines[k - 1] + 1]
     if not header and len(lines) > 2 and gaps == [len(lines) / 2]:

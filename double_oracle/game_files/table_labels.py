@@ -13,9 +13,8 @@ _CONVERTED = re.compile(
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 _HEADING = re.compile(
     r"strateg(y|ies)|rows?|names?|labels?|id|index|defender|attacker|player ?\w?|.*(/| vs\.? ).*",
-    re.IGNORECASE,
+    re.IGNORECASE | re.DOTALL,
 )
-_MARK_LABELS = "If they are labels, put a letter in each."
 
 
 def as_text(label: str) -> str:
@@ -53,14 +52,11 @@ def find_labels(top: list[Cell], left: list[Cell]) -> tuple[bool, bool]:
         return across, down
     if not corner.text and _counts(top) and _counts(left) and len(top + left) > 2:
         return True, True
-    if any(is_text(cell.text) for cell in top + left):
-        across, down = (any(is_text(cell.text) for cell in cells) for cells in (top, left))
-        return across, down
     found = f"{quoted(corner.text)} is not a number" if corner.text else "the cell is empty"
     raise Fault(
         corner.place,
-        f"{found}, so the numbers in its row and column may be labels or payoffs. {_MARK_LABELS} "
-        "If not, put a payoff here.",
+        f"{found}, so the numbers in its row and column may be labels or payoffs. "
+        "If they are labels, put a letter in each. If not, put a payoff here.",
     )
 
 

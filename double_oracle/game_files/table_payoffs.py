@@ -14,6 +14,7 @@ from double_oracle.game_files.numerals import MINUS_SIGNS, parse_number
 Payoffs = tuple[float, ...]
 
 _SPELLING = MINUS_SIGNS | str.maketrans("\xa0\u2009\u202f\u2019", "   '", "\u200b\u200e\ufeff")
+_SPELLING |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # Full-width forms.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([., '])[0-9]{3}(?:\1[0-9]{3})*+(?![0-9])")
 _LEADING_ZERO = re.compile(r"[+-]?0[0-9]")
 _MISSING = re.compile(
@@ -52,24 +53,20 @@ def read_payoffs(cells: list[Cell], delimiter: str) -> tuple[list[Payoffs], list
         name = max(tried, key=lambda name: len(tried[name]))
         raise _misfit(cells[len(tried[name])], name)
     _refuse_slashed_pairs(cells, texts)
+    if delimiter == "," and fitting.keys() == {"commas"}:
+        _refuse_broken_pairs(cells, texts)
+    # Only semicolons or a decimal comma suggest that 1.234 could be a thousand or more.
     if delimiter != ";" and "points" in fitting and not any("," in text for text in texts):
         fitting.pop("commas", None)
     conventional = _conventional(fitting, texts, delimiter)
     values = fitting[conventional or next(iter(fitting))]
-    for k, cell in enumerate(cells):
-        readings = dict.fromkeys(
-            _shown(other[k]) for other in fitting.values() if other[k] != values[k]
-        )
-        if readings and conventional:
-            read = (
-                f"{quoted(cell.text)} is read as {_shown(values[k])}, not {' or '.join(readings)}"
-            )
-            return values, [f"{cell.place}: {read}, and the other cells likewise."]
-        if readings:
-            meanings = " or ".join([_shown(values[k]), *readings])
-            raise Fault(cell.place, f"{quoted(cell.text)} may mean {meanings}. {_PLAINER}")
-    if delimiter == "," and fitting.keys() == {"commas"}:
-        _refuse_broken_pairs(cells, texts)
+    for cell, value, *readings in zip(cells, values, *fitting.values(), strict=True):
+        if others := " or ".join(sorted(map(_shown, set(readings) - {value}))):
+            if conventional:
+                read = f"{quoted(cell.text)} is read as {_shown(value)}, not {others}"
+                return values, [f"{cell.place}: {read}, and the other cells likewise."]
+            problem = f"may mean {_shown(value)} or {others}"
+            raise Fault(cell.place, f"{quoted(cell.text)} {problem}. {_PLAINER}")
     return values, []
 
 
@@ -147,12 +144,14 @@ def _single(text: str, point: str) -> Payoffs:
 def _pair(text: str, point: str) -> Payoffs:
     if text[:1] + text[-1:] in ("()", "[]"):
         text = text[1:-1].strip()
-    separator = next((x for x in (";", "|", "," if point == "." else ", ") if x in text), None)
-    first, second = (part.strip() for part in text.split(separator, 2))
+    separators = (";", "|", ", ", ",") if point == "." else (";", "|", ", ")
+    first, second = map(str.strip, text.split(next((x for x in separators if x in text), None), 2))
     # 0,05 and -0,5 are decimals.
     if _LEADING_ZERO.match(second) or (text.startswith("-0,") and text[3:].isdigit()):
         raise ValueError
-    return _number(first, point), _number(second, point)
+    if point == ",":
+        return _number(first, point), _number(second, point)
+    return _single(first, point) + _single(second, point)
 
 
 def _number(text: str, point: str) -> float:
