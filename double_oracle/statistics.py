@@ -46,12 +46,15 @@ def bootstrap(
             [(*x.payoffs(solve_nash(x, selection)), sum(x.regrets(equilibrium))) for x in copies]
         )
     errors = draws[:, :2].std(axis=0) * np.sqrt(fewest / max(fewest - 1, 1))
-    # Percentiles alone are too narrow for few episodes, by about the ratio of t to normal.
     margins = stdtrit(max(fewest - 1, 1), 0.975) * errors
+    # A player who picks among tied strategies picks the luckiest, so the value is biased in its
+    # favour. That bias grows as the noise's deviation, which is sqrt(2) times as large in a copy.
+    biases = (draws.mean(axis=0) - point)[:2] / (np.sqrt(2) - 1)
+    lows, highs = -margins - np.maximum(biases, 0), margins - np.minimum(biases, 0)
     return Uncertainty(
         value={
-            side: Estimate(mean=mean, low=mean - margin, high=mean + margin)
-            for side, mean, margin in zip(Side, point, margins, strict=False)
+            side: Estimate(mean=mean, low=mean + low, high=mean + high)
+            for side, mean, low, high in zip(Side, point[:2], lows, highs, strict=True)
         },
         value_error=dict(zip(Side, errors.tolist(), strict=True)),
         regret=Estimate(mean=0, low=0, high=np.quantile(draws[:, 2], 0.95)),

@@ -19,6 +19,13 @@ def test_the_intervals_cover_the_truth_without_being_idle():
     assert 0.9 <= regret < 1
 
 
+def test_the_values_interval_allows_for_picking_the_luckiest_of_tied_strategies():
+    value, _ = coverage(
+        lambda rng: Bimatrix(np.zeros((5, 1))), Even(), 32, trials=200, resamples=100
+    )
+    assert 0.9 <= value < 1
+
+
 @pytest.mark.parametrize("best", [0.0, 0.5])
 def test_the_interval_of_a_measured_regret_allows_for_choosing_the_best_of_many(best):
     rng, truth = np.random.default_rng(0), np.array([best, *[0.0] * 9])
