@@ -26,6 +26,11 @@ class Control(Settings, ABC):
         """Sums up in words what was chosen. choices: [decisions, ...] in `space`."""
 
     @property
+    def label(self) -> str:
+        """A short name for what it plays."""
+        return (self.kind or type(self).__name__).lower()
+
+    @property
     def masked(self) -> bool:
         """Whether the observation's mask says which choices are legal."""
         return False

@@ -19,6 +19,7 @@ class Experiment(Settings, kind="Experiment"):
     """The root of every config.
 
     defender, attacker: each side's oracle. With None, that side keeps its opening strategies.
+    tuner: the oracle with which an audit tunes each scripted attack's strength.
     sampling: which cells get all of `cell_episodes`.
     selection: which equilibrium to report when there are several.
     epochs: the most epochs, counting the first, which holds only the opening strategies.
@@ -33,6 +34,7 @@ class Experiment(Settings, kind="Experiment"):
     game: Game
     defender: Oracle | None
     attacker: Oracle | None
+    tuner: Oracle | None = None
     meta_solver: MetaSolver = Nash()
     sampling: Sampling = Even()
     selection: Selection = "first"

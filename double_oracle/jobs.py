@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from double_oracle.control import Control
 from double_oracle.empirical import Samples
 from double_oracle.game import Game
 from double_oracle.luck import Luck
@@ -48,6 +49,7 @@ class Train:
     opponent: Mixture
     seed: int
     spiteful: bool = False
+    control: Control | None = None
     past: Past = field(default_factory=Past)
     state: Any = None
 

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from double_oracle.arrays import Floats
+from double_oracle.control import Control
 from double_oracle.game import Game, Step
 from double_oracle.luck import Luck, derive
 from double_oracle.mixture import Mixture
@@ -36,6 +37,7 @@ class Request:
     """Asks for a strategy for `side` that does well against `opponent`.
 
     spiteful: minimise the opponent's payoff instead of maximising one's own.
+    control: the one to play through. None leaves the choice among the game's to the oracle.
     state: what this oracle returned last time, or None.
     """
 
@@ -44,6 +46,7 @@ class Request:
     opponent: Mixture
     seed: int
     spiteful: bool = False
+    control: Control | None = None
     past: Past = field(default_factory=Past)
     state: Any = None
 
@@ -100,6 +103,10 @@ class Oracle(Settings, ABC):
 
     def check(self, game: Game, side: Side) -> None:
         """Raises UserError if this oracle cannot play that side. Is called before any work."""
+
+    def supports(self, control: Control) -> bool:
+        """Whether a request may name this control."""
+        return False
 
     @property
     def cores(self) -> int:

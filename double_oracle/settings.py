@@ -77,6 +77,12 @@ def hints_of(cls: type[Settings]) -> dict[str, Any]:
     return _HINTS[cls]
 
 
+def required_of(cls: type[Settings]) -> list[str]:
+    """The settings that have no default."""
+    fields = dataclasses.fields(cls)
+    return [x.name for x in fields if x.default is x.default_factory is dataclasses.MISSING]
+
+
 def settings_of(item: Settings) -> dict[str, Any]:
     return {name: getattr(item, name) for name in hints_of(type(item))}
 

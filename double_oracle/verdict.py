@@ -1,32 +1,20 @@
 """The answer that a run ends with: each defence's worst case, new attackers included."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from double_oracle.arrays import Floats
-from double_oracle.empirical import Samples
 from double_oracle.exact import ExactGame
+from double_oracle.examiner import Examiner
 from double_oracle.experiment import Experiment
-from double_oracle.jobs import Play, Train
+from double_oracle.jobs import Train
 from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.mixture import Mixture
 from double_oracle.oracle import Response
 from double_oracle.population import Entry, Population
-from double_oracle.record import Epoch, Showing, Standing, StopReason, Verdict
+from double_oracle.record import Epoch, Standing, StopReason, Verdict
 from double_oracle.sides import Side
-from double_oracle.statistics import mean_of
-
-# After a short look at every attacker, this many are told apart on further episodes.
-_SHORTLIST = 3
-_STAGES = {
-    "screen": "trying every attacker",
-    "choose": "choosing the worst attackers",
-    "report": "measuring held-out episodes",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +35,14 @@ class Judge:
             ),
         }
         responses = self._train(defences)
-        worst = self._choose(defences, self._attackers(defences, responses))
+        examiner = Examiner(
+            experiment=self.experiment,
+            lab=self.lab,
+            defences=defences,
+            occasion=self.last.number,
+            stage="final",
+        )
+        (worst,) = examiner.worst(self._attackers(defences, responses))
 
         strategy = self.experiment.game.passive()
         passive = (
@@ -55,17 +50,11 @@ class Judge:
         )
         pairs = [(name, x) for name in defences for x in (passive, worst[name]) if x is not None]
         episodes = self.experiment.final_episodes
-        held_out = self._play("report", defences, pairs, episodes)
-
-        def showing(name: str, attacker: Entry) -> Showing:
-            samples = held_out[name, attacker]
-            payoff = mean_of(samples.payoffs[0])
-            return Showing(attacker=attacker.member, payoff=payoff, measures=samples.measures)
-
+        shown = examiner.report(pairs, episodes)
         opening, equilibrium = (
             Standing(
-                unattacked=showing(name, passive) if passive else None,
-                worst_case=showing(name, worst[name]),
+                unattacked=shown[name, passive] if passive else None,
+                worst_case=shown[name, worst[name]],
                 curves=responses[name].curves if responses else {},
             )
             for name in defences
@@ -112,36 +101,3 @@ class Judge:
         for name, strategy in found:
             known = known.including(Side.ATTACKER, name, strategy)
         return known[Side.ATTACKER]
-
-    def _choose(self, defences: Mapping[str, Mixture], attackers: list[Entry]) -> dict[str, Entry]:
-        """The attacker that leaves each defence the least."""
-        ranked = dict.fromkeys(defences, attackers)
-        payoffs: dict[tuple[str, Entry], Floats] = {}
-        sizes = {"screen": self.experiment.cell_episodes, "choose": self.experiment.trial_episodes}
-        for purpose, episodes in sizes.items():
-            pairs = [(name, attacker) for name in defences for attacker in ranked[name]]
-            for pair, samples in self._play(purpose, defences, pairs, episodes).items():
-                payoffs[pair] = np.append(payoffs.get(pair, []), samples.payoffs[0])
-            for name, entries in ranked.items():
-                order = np.argsort([payoffs[name, x].mean() for x in entries], kind="stable")
-                ranked[name] = [entries[i] for i in order[:_SHORTLIST]]
-        return {name: entries[0] for name, entries in ranked.items()}
-
-    def _play(
-        self,
-        purpose: str,
-        defences: Mapping[str, Mixture],
-        pairs: Sequence[tuple[str, Entry]],
-        episodes: int,
-    ) -> dict[tuple[str, Entry], Samples]:
-        plays = {
-            (name, attacker): Play(
-                name=f"the {name} defence against {attacker.name}",
-                players={Side.DEFENDER: defences[name], Side.ATTACKER: attacker.strategy},
-                seed=derive(self.experiment.seed, purpose, self.last.number),
-                episodes=range(episodes),
-                held_out=purpose == "report",
-            )
-            for name, attacker in pairs
-        }
-        return self.lab.play(f"final: {_STAGES[purpose]}", plays)

@@ -11,15 +11,13 @@ from torch import Tensor
 from double_oracle.arrays import Floats
 from double_oracle.checking import Count, Quick
 from double_oracle.control import Control
-from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
-from double_oracle.oracle import Oracle, Request, Response
+from double_oracle.oracle import Request, Response
 from double_oracle.record import Curve
-from double_oracle.sides import Side
 from double_oracle.spaces import Box, Discrete
 from double_oracle.strategy import Policy, Strategy
 
-from .choosing import control_for, scale_of
+from .choosing import ControlOracle, scale_of
 
 
 class Constant(Strategy, kind="Constant", configurable=False):
@@ -63,21 +61,20 @@ def _holding(control: Control, choices: Tensor, seats: int) -> Policy:
     return lambda view: control.apply(legal(view.observation.mask))
 
 
-class ConstantSearch(Oracle, kind="ConstantSearch"):
+class ConstantSearch(ControlOracle, kind="ConstantSearch"):
     """Finds the best constant choice by successive halving (Karnin, Koren and Somekh 2013).
 
     It tries every option of a menu, or `points` spread over a box, corners included. Each stage
     plays the survivors on the same new episodes, and keeps the best third for twice as many.
     """
 
+    SPACES = (Box, Discrete)
+
     points: Annotated[Count, Quick(6)] = 24
     first_episodes: Annotated[Count, Quick(1)] = 2
 
-    def check(self, game: Game, side: Side) -> None:
-        control_for(self, (Box, Discrete), game, side)
-
     def respond(self, request: Request) -> Response:
-        control = control_for(self, (Box, Discrete), request.game, request.side)
+        control = self.control_for(request)
         best, curve = self.search(request, control)
         return Response(strategy=best, curves={"search": curve})
 

@@ -33,7 +33,7 @@ class Greedy(Neural, kind="Greedy", configurable=False):
 class DQN(OffPolicy, kind="DQN"):
     """Epsilon falls linearly from `first_epsilon` to `last_epsilon` over the `exploring` share."""
 
-    SPACE = Discrete
+    SPACES = (Discrete,)
 
     first_epsilon: Share = 1.0
     last_epsilon: Share = 0.03

@@ -2,22 +2,19 @@
 
 import functools
 from abc import ABC, abstractmethod
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
 from double_oracle.checking import Bounds, Count, Positive, Quick, Share
 from double_oracle.control import Control
-from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
-from double_oracle.oracle import Oracle, Request, Response
+from double_oracle.oracle import Request, Response
 from double_oracle.record import Curve
-from double_oracle.sides import Side
-from double_oracle.spaces import Space
 from double_oracle.strategy import Observation, Policy, Strategy
 
-from .choosing import control_for
+from .choosing import ControlOracle
 from .constant import Constant, ConstantSearch
 from .experience import Chooser, Replay, Transitions, roll_out
 from .networks import Perceptron
@@ -58,7 +55,7 @@ class Agent(ABC):
     def freeze(self) -> Neural: ...
 
 
-class OffPolicy(Oracle, ABC):
+class OffPolicy(ControlOracle, ABC):
     """Trains for `steps` game steps, summed over the episodes of each batch.
 
     search: finds the constant that the policy starts as. That constant is the answer when no
@@ -67,8 +64,6 @@ class OffPolicy(Oracle, ABC):
     checkpoints: how many times the policy is measured, each on `choosing_episodes` episodes that
         were not trained on. The best one is the answer.
     """
-
-    SPACE: ClassVar[type[Space]]
 
     steps: Annotated[Count, Quick(320)] = 15_000
     search: ConstantSearch | None = ConstantSearch()
@@ -90,11 +85,8 @@ class OffPolicy(Oracle, ABC):
         self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
     ) -> Agent: ...
 
-    def check(self, game: Game, side: Side) -> None:
-        control_for(self, (self.SPACE,), game, side)
-
     def respond(self, request: Request) -> Response:
-        control = control_for(self, (self.SPACE,), request.game, request.side)
+        control = self.control_for(request)
         generator = torch.Generator().manual_seed(derive(request.seed, "learner"))
         choosing = request.luck("choose", range(self.choosing_episodes))
         curves: dict[str, Curve] = {}

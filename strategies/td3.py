@@ -40,7 +40,7 @@ class TD3(OffPolicy, kind="TD3"):
         sticking to an edge that early, poor critics favoured.
     """
 
-    SPACE = Box
+    SPACES = (Box,)
 
     actor_learning_rate: Positive = 1e-3
     exploration_noise: NonNegative = 0.2

@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait until the arguments are known to need them."""
 
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from types import FrameType
 
 from double_oracle.cli.arguments import parse
 from double_oracle.errors import UserError
+from double_oracle.user_modules import import_user_module
 
 
 class _Terminated(KeyboardInterrupt):
@@ -19,6 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
+        if getattr(arguments, "data_dir", None) is not None:
+            os.environ["DOUBLE_ORACLE_DATA"] = str(arguments.data_dir.absolute())
+        for name in getattr(arguments, "imports", ()):
+            import_user_module(name)
         importlib.import_module(f"double_oracle.cli.{arguments.command}").main(arguments)
     except UserError as error:
         _report(f"error: {error}", error)

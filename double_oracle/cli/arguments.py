@@ -49,20 +49,12 @@ def _run(add: _Add) -> None:
       %(prog)s --resume runs/thirty --epochs 10
 
     sub-commands, each with its own --help:
+      audit            find the worst case of a defence, such as your own rule
       solve FILE       solve a game file or a run's empirical game, or export it
       evaluate RUN...  measure saved runs again, and play them against each other
     """
-    add(
-        "--config",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a shipped config or a path; repeatable, later ones win",
-    )
-    add("--out", type=Path, metavar="DIR", help="a new folder (default: a new one under runs/)")
-    add("--seed", type=int, metavar="N", help="the one seed that decides the run")
+    _start(add)
     add("--epochs", type=_count, metavar="N", help="the most epochs, counting the opening one")
-    add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
     add("--resume", type=Path, metavar="DIR", help="continue a run; a higher --epochs extends it")
     add(
         "--strategies",
@@ -125,6 +117,39 @@ def _evaluate(add: _Add) -> None:
     _work(add)
 
 
+def _audit(add: _Add) -> None:
+    """Finds each defence's worst case: against every scripted attack, tuned, and learned ones.
+
+    %(prog)s --config fl_mixed.gin --defence Median --defence 'Krum(f=2, keep=5)'
+    %(prog)s --config fl_mixed.gin --import my_rules.py --defence my_rule
+    """
+    _start(add, required=True)
+    add(
+        "--defence",
+        "--defense",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="a rule, a strategy file or a run; repeatable (default: the opening defences)",
+    )
+    _work(add)
+
+
+def _start(add: _Add, required: bool = False) -> None:
+    """The flags of every command that starts from a config."""
+    add(
+        "--config",
+        action="append",
+        default=[],
+        required=required,
+        metavar="NAME",
+        help="a shipped config or a path; repeatable, later ones win",
+    )
+    add("--out", type=Path, metavar="DIR", help="a new folder (default: a new one under runs/)")
+    add("--seed", type=int, metavar="N", help="the one seed that decides the result")
+    add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
+
+
 def _work(add: _Add) -> None:
     """The flags of every command that simulates."""
     add(
@@ -135,6 +160,15 @@ def _work(add: _Add) -> None:
         help="override one setting, as in TD3.steps=20000; repeatable",
     )
     add("--workers", type=_count, metavar="N", help="processes (default: one a core, at most 8)")
+    add(
+        "--import",
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="MODULE",
+        help="a module or .py file with your own rules, games or learners; repeatable",
+    )
+    add("--data-dir", type=Path, metavar="DIR", help="holds the data sets ($DOUBLE_ORACLE_DATA)")
     add("--trust-pickles", action="store_true", help="open pickles that hold code, which runs it")
 
 
@@ -154,4 +188,4 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-_COMMANDS = {"solve": _solve, "evaluate": _evaluate}
+_COMMANDS = {"solve": _solve, "evaluate": _evaluate, "audit": _audit}

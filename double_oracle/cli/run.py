@@ -2,19 +2,16 @@
 
 import argparse
 import contextlib
-import itertools
 import shlex
 import sys
-import time
 from pathlib import Path
 
-from double_oracle.config import load
+from double_oracle.cli.starting import load_experiment, new_folder
 from double_oracle.executors import open_executor
-from double_oracle.experiment import Experiment
 from double_oracle.reporting.board import Board
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.run import advance
-from double_oracle.store.folder import RunFolder, refuse_existing
+from double_oracle.store.folder import RunFolder
 from double_oracle.store.saved import Setup
 from double_oracle.store.strategy_files import load_strategies
 
@@ -39,17 +36,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 def _create(arguments: argparse.Namespace) -> RunFolder:
     """Everything that can be checked is, before the folder exists."""
-    path = arguments.out or _new_path(Path(arguments.config[0]).stem)
-    refuse_existing(path)
-    flags = {name: getattr(arguments, name) for name in ("seed", "epochs")}
-    experiment = load(
-        Experiment,
-        arguments.config,
-        bindings=arguments.set,
-        flags={name: value for name, value in flags.items() if value is not None},
-        quick=arguments.quick,
-    )
-    experiment.game.load()
+    path, experiment = new_folder(arguments), load_experiment(arguments)
     saved = load_strategies(arguments.strategies, experiment.game, trust=arguments.trust_pickles)
     return RunFolder.create(path, Setup.of(experiment, saved))
 
@@ -76,15 +63,12 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
         terminal.finish(record, folder=folder.path)
 
 
-def _new_path(name: str) -> Path:
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for path in (Path("runs", name) for name in names) if not path.exists())
-
-
 def _resume_command(path: Path, arguments: argparse.Namespace) -> str:
     words = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
     words += ["--resume", str(path)]
     words += ["--workers", str(arguments.workers)] * (arguments.workers is not None)
+    for module in arguments.imports:
+        words += ["--import", module]
+    words += ["--data-dir", str(arguments.data_dir)] * (arguments.data_dir is not None)
     words += ["--trust-pickles"] * arguments.trust_pickles
     return shlex.join(words)

@@ -1,6 +1,5 @@
 """A run folder that is open for writing."""
 
-import re
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
@@ -18,7 +17,7 @@ from double_oracle.store.journal import FileJournal
 from double_oracle.store.manifest import Manifest, installed_versions
 from double_oracle.store.pickles import pack
 from double_oracle.store.saved import SavedRun, Setup
-from double_oracle.store.strategy_files import pack_strategy
+from double_oracle.store.strategy_files import file_name, pack_strategy
 from double_oracle.store.summary import summarise
 
 _CONFIG = "config.gin"
@@ -147,8 +146,7 @@ class RunFolder(SavedRun):
 
     def _file_of(self, entry: Entry) -> str:
         place = self.population[entry.side].index(entry)
-        stem = re.sub(r"[^A-Za-z0-9._-]+", "_", entry.name)[:60]
-        return f"strategies/{entry.side}/{place:03d}-{stem}.pkl"
+        return f"strategies/{entry.side}/{file_name(place, entry.name)}"
 
 
 def refuse_existing(path: Path) -> None:

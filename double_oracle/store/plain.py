@@ -59,7 +59,8 @@ def _class_of(data: dict[str, Any]) -> type[Settings]:
     if kind not in KINDS and kind not in known_kinds():
         if "module" in data:
             raise UserError(
-                f"it needs {kind}, which the module {data['module']} defines. Import that first."
+                f"it needs {kind}, which the module {data['module']} defines. "
+                f"Load that with --import {data['module']}, or with its file's path."
             )
         raise UserError(
             f"it needs {kind}, which this version does not have. Upgrade double-oracle."

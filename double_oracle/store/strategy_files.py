@@ -1,5 +1,6 @@
 """One self-describing pickle a strategy."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from double_oracle.sides import Side
 from double_oracle.simulation import Match
 from double_oracle.store import files, manifest
 from double_oracle.store.pickles import Packed, pack
+
+
+def file_name(place: int, name: str) -> str:
+    return f"{place:03d}-{re.sub(r'[^A-Za-z0-9._-]+', '_', name)[:60]}.pkl"
 
 
 def pack_strategy(entry: Entry, game: Game) -> bytes:

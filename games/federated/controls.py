@@ -65,6 +65,10 @@ class Dials(TacticControl, kind="Dials"):
         return _combinations(self.tactic, self.ranges)
 
     @property
+    def label(self) -> str:
+        return self.tactic.label
+
+    @property
     def space(self) -> Box:
         return Box(shape=(len(self.ranges),), low=-1, high=1, names=tuple(self.ranges))
 

@@ -5,19 +5,19 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
+from double_oracle.auditable import Auditable, ScriptedAttack
 from double_oracle.checking import Count, Natural, Quick, Share
 from double_oracle.control import Control
 from double_oracle.errors import UserError
-from double_oracle.game import Game
 from double_oracle.luck import Luck
-from double_oracle.settings import parts_of
+from double_oracle.settings import KINDS, Settings, hints_of, parts_of, required_of
 from double_oracle.sides import Side
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Strategy
 
 from .attacks import Attack, Knowledge, NoAttack
 from .classification import Classification
-from .controls import Always, TacticControl
+from .controls import Always, Dials, TacticControl
 from .episodes import Training
 from .observations import DEFENDER_SPACE, AttackerView, Summary
 from .payoffs import FinalAccuracy, Payoff
@@ -26,7 +26,7 @@ from .tactics import Tactic
 from .task import Federation, Task
 
 
-class Federated(Game, kind="Federated"):
+class Federated(Auditable, kind="Federated"):
     """A server trains a model with `clients`, of which `malicious` obey the attacker.
 
     Zero-sum. The setting follows Li, Sun and Zheng, "Learning to Attack Federated Learning"
@@ -34,6 +34,7 @@ class Federated(Game, kind="Federated"):
 
     momentum: each client sends a running average of its updates, with this weight on the past.
     knowledge: the most that an attack may use.
+    audit_attacks: what an audit tries. None is every registered attack that `knowledge` allows.
     validate_every, test_every: rounds between measures, in ordinary and in held-out episodes.
         The first and the last round are always measured.
     """
@@ -53,6 +54,7 @@ class Federated(Game, kind="Federated"):
     attacks: tuple[Attack, ...] = (NoAttack(),)
     defender_controls: tuple[TacticControl, ...] = ()
     attacker_controls: tuple[TacticControl, ...] = ()
+    audit_attacks: tuple[Attack, ...] | None = None
     episodes_at_once: Count = 16
 
     # Not a setting: only `held_out` reaches the test data.
@@ -71,6 +73,8 @@ class Federated(Game, kind="Federated"):
                 self.refuse(name, "must hold at least one opening strategy.")
         for side in Side:
             self._check_tactics(side, (*self.opening(side), *self.controls(side)))
+
+        self._check_tactics(Side.ATTACKER, [Always(tactic=x) for x in self.audit_attacks or ()])
 
     @functools.cached_property
     def federation(self) -> Federation:
@@ -98,6 +102,21 @@ class Federated(Game, kind="Federated"):
     def passive(self) -> Strategy:
         return Always(tactic=NoAttack())
 
+    def scripted_attacks(self) -> Sequence[ScriptedAttack]:
+        attacks = self._registered_attacks() if self.audit_attacks is None else self.audit_attacks
+        return [
+            ScriptedAttack(
+                Always(tactic=x), Dials(tactic=x, ranges=x.strengths()) if x.strengths() else None
+            )
+            for x in (attacks if NoAttack() in attacks else (NoAttack(), *attacks))
+        ]
+
+    def defence(self, named: Settings) -> Strategy:
+        if not isinstance(named, Rule):
+            raise UserError(f"{named.kind} is not an aggregation rule.")
+        named.check(self.per_round)
+        return Always(tactic=named)
+
     def held_out(self) -> Self:
         return self._twin(_test=True)
 
@@ -116,6 +135,15 @@ class Federated(Game, kind="Federated"):
     @property
     def batch_size(self) -> int:
         return self.episodes_at_once
+
+    def _registered_attacks(self) -> list[Attack]:
+        """Each at its defaults, knowing as much as it may."""
+        attacks = [
+            cls().replace(knows=self.knowledge) if "knows" in hints_of(cls) else cls()
+            for cls in KINDS.values()
+            if issubclass(cls, Attack) and not required_of(cls)
+        ]
+        return [x for x in attacks if x.knowledge in ("own", self.knowledge)]
 
     def _twin(self, **state: object) -> Self:
         twin = copy.copy(self)

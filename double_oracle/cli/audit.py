@@ -1,0 +1,83 @@
+"""Finds the worst case of each defence named, and saves the table after each one."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from double_oracle.audit import Audit, audit
+from double_oracle.auditable import Auditable
+from double_oracle.cli.starting import load_experiment, new_folder
+from double_oracle.config import render
+from double_oracle.config.calls import build_call
+from double_oracle.errors import UserError
+from double_oracle.executors import open_executor
+from double_oracle.lab import Lab
+from double_oracle.population import Entry, Population
+from double_oracle.reporting import audits
+from double_oracle.reporting.terminal import Terminal
+from double_oracle.sides import Side
+from double_oracle.store import files
+from double_oracle.store.manifest import NAME, Manifest
+from double_oracle.store.reading import read_record
+from double_oracle.store.strategy_files import file_name, load_strategies, pack_strategy
+from double_oracle.strategy import Strategy
+
+
+def main(arguments: argparse.Namespace) -> None:
+    out = new_folder(arguments, prefix="audit-")
+    experiment = load_experiment(arguments)
+    game = experiment.game
+    if not isinstance(game, Auditable):
+        raise UserError(
+            f"{game.name} has no scripted attacks to audit a defence with. Try evaluate."
+        )
+    defences = _defences(game, arguments.defence, trust=arguments.trust_pickles)
+
+    found: list[Audit] = []
+    with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
+        lab = Lab(game=game, executor=executor, progress=terminal.progress)
+        for number, (defence, known) in enumerate(defences, start=1):
+            terminal.heading(f"Auditing {defence.name} ({number} of {len(defences)})")
+            found.append(audit(experiment, lab, defence, known))
+            files.write(out / "config.gin", render(experiment).encode())
+            files.write(out / "audit.csv", audits.as_csv(found).encode())
+            files.write(out / "audit.json", files.as_json(audits.as_data(found, game.payoff_name)))
+            attacker = pack_strategy(found[-1].worst_attacker, game)
+            files.write(out / "worst-attackers" / file_name(number, defence.name), attacker)
+            terminal.table(audits.by_attack(found[-1], game.payoff_name))
+        terminal.table(audits.overview(found, game.payoff_name))
+        terminal.heading(f"Saved in {out}")
+
+
+def _defences(
+    game: Auditable, texts: Sequence[str], *, trust: bool
+) -> list[tuple[Entry, list[Entry]]]:
+    """Each with the attackers that its own run knew, if it comes from one."""
+    named = [_defence(game, text, trust) for text in texts]
+    named = named or [(x.label, x, []) for x in game.opening(Side.DEFENDER)]
+    population, result = Population(), []
+    for name, strategy, known in named:
+        entry = population.named(Side.DEFENDER, name, strategy)
+        population = population.plus([entry])
+        result.append((entry, known))
+    return result
+
+
+def _defence(game: Auditable, text: str, trust: bool) -> tuple[str, Strategy, list[Entry]]:
+    path = Path(text)
+    try:
+        if os.path.isfile(path / NAME):  # noqa: PTH113 - a long rule is no valid file name
+            saved = Population(load_strategies([path], game, trust=trust))
+            history = read_record(path, Manifest.read(path)).history
+            mixture = saved.mixture(Side.DEFENDER, history[-1].equilibrium[Side.DEFENDER])
+            return "equilibrium", mixture, saved[Side.ATTACKER]
+        if path.suffix == ".pkl":
+            (entry,) = load_strategies([path], game, trust=trust)
+            if entry.side is not Side.DEFENDER:
+                raise UserError("that file holds an attacker.")
+            return entry.name, entry.strategy, []
+        strategy = game.defence(build_call(text))
+    except UserError as error:
+        raise UserError(f"--defence {text}: {error}") from None
+    return strategy.label, strategy, []

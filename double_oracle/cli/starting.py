@@ -1,0 +1,34 @@
+"""What the commands that start from a config share."""
+
+import argparse
+import itertools
+import time
+from pathlib import Path
+
+from double_oracle.config import load
+from double_oracle.experiment import Experiment
+from double_oracle.store.folder import refuse_existing
+
+
+def load_experiment(arguments: argparse.Namespace) -> Experiment:
+    """With its game's data read and checked."""
+    flags = {name: getattr(arguments, name, None) for name in ("seed", "epochs")}
+    experiment = load(
+        Experiment,
+        arguments.config,
+        bindings=arguments.set,
+        flags={name: value for name, value in flags.items() if value is not None},
+        quick=arguments.quick,
+    )
+    experiment.game.load()
+    return experiment
+
+
+def new_folder(arguments: argparse.Namespace, prefix: str = "") -> Path:
+    """--out, or a name under runs/. It does not exist yet."""
+    if arguments.out is not None:
+        refuse_existing(arguments.out)
+        return Path(arguments.out)
+    stem = f"{prefix}{Path(arguments.config[0]).stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for path in (Path("runs", name) for name in names) if not path.exists())
