@@ -1,0 +1,169 @@
+"""Any torch module as a federated model, run one client at a time."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+
+from double_oracle.checking import Positive
+from double_oracle.errors import UserError
+from double_oracle.global_random import seeded
+from double_oracle.luck import Luck
+from double_oracle.user_modules import explain
+
+from ..data import Examples
+from .base import Model, Network
+
+_PROBE = 3
+_EXAMPLES_AT_ONCE = 250  # Without gradients, larger pieces only fall out of the cache.
+
+
+class TorchModel(Model, ABC):
+    """Only trainable parameters are weights. Running statistics are never sent, so no attack or
+    rule can touch them: before each measurement they are taken anew from the server's root set.
+
+    memory_gb: the most that a batch's activations may take. A larger batch goes in equal pieces,
+        each of which is normalised by its own statistics.
+    """
+
+    # Convolutions are quicker that way, but a module that calls `view` may not allow it.
+    CHANNELS_LAST: ClassVar[bool] = False
+
+    memory_gb: Positive = 2.0
+
+    @abstractmethod
+    def module(self, input_shape: tuple[int, ...], classes: int) -> nn.Module:
+        """A freshly initialised map from [examples, *input_shape] to logits."""
+
+    def build(self, input_shape: tuple[int, ...], classes: int) -> Network:
+        return _ModuleNetwork(self, input_shape, classes)
+
+
+class _ModuleNetwork(Network):
+    """One module serves every episode: each call first points its parameters at the weights."""
+
+    def __init__(self, model: TorchModel, input_shape: tuple[int, ...], classes: int) -> None:
+        self._model, self._shape, self._classes = model, input_shape, classes
+        with self._users_code(seed=0):
+            self._module = model.module(input_shape, classes)
+            if not isinstance(self._module, nn.Module):
+                raise UserError(f"it gave a {type(self._module).__name__}, not a torch.nn.Module.")
+            self._norms = [x for x in self._module.modules() if isinstance(x, _NormBase)]
+            self._piece = max(2, int(model.memory_gb * 1e9 / self._probe()))
+        self._parameters = _trainable(self._module)
+        self._sizes = [parameter.numel() for parameter in self._parameters]
+        self.size = sum(self._sizes)
+        layers = ([x for x in layer.parameters(recurse=False) if x.requires_grad] for layer in self._module.modules())
+        last = [own for own in layers if own][-1]
+        self.last_layer = slice(self.size - sum(x.numel() for x in last), self.size)
+        for norm in self._norms:
+            norm.momentum = 1.0
+
+    def initial(self, luck: Luck) -> Tensor:
+        rows = []
+        for seed in luck.seeds():
+            with self._users_code(seed):
+                fresh = _trainable(self._model.module(self._shape, self._classes))
+            rows.append(torch.cat([parameter.detach().flatten() for parameter in fresh]))
+        return torch.stack(rows)
+
+    @torch.no_grad()
+    def logits(self, weights: Tensor, inputs: Tensor, calibration: Tensor) -> Tensor:
+        rows = []
+        for own, examples in zip(weights, inputs.expand(len(weights), *inputs.shape[1:]), strict=True):
+            with self._users_code(seed=0):
+                self._adopt(own).eval()
+                if self._norms:
+                    self._calibrate(calibration)
+                pieces = examples.split(min(self._piece, _EXAMPLES_AT_ONCE))
+                rows.append(torch.cat([self._forward(piece) for piece in pieces]).T)
+        return torch.stack(rows)
+
+    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    def sgd_updates(self, weights: Tensor, batches: Examples, rate: float, luck: Luck) -> Tensor:
+        episodes, clients, size = batches.labels.shape
+        # No piece is left with the single example that batch normalisation refuses.
+        pieces = max(1, min(math.ceil(size / self._piece), size // 2))
+        updates = weights.new_zeros(episodes, clients, self.size)
+        for episode, seed in enumerate(luck.fork("dropout").seeds()):
+            with self._users_code(seed):
+                self._adopt(weights[episode]).train()
+                for client, update in enumerate(updates[episode]):
+                    inputs, labels = (x[episode, client].tensor_split(pieces) for x in batches)
+                    for piece, truth in zip(inputs, labels, strict=True):
+                        loss = nn.functional.cross_entropy(self._forward(piece), truth, reduction="sum")
+                        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+                        for part, gradient in zip(self._parts(update), gradients, strict=True):
+                            part.add_(gradient, alpha=-rate / size)
+        return updates
+
+    def _parts(self, vector: Tensor) -> list[Tensor]:
+        pieces = vector.split_with_sizes(self._sizes)
+        return [x.view(parameter.shape) for x, parameter in zip(pieces, self._parameters, strict=True)]
+
+    def _adopt(self, weights: Tensor) -> nn.Module:
+        for parameter, part in zip(self._parameters, self._parts(weights), strict=True):
+            parameter.data = part
+        return self._module
+
+    def _forward(self, inputs: Tensor) -> Tensor:
+        # A copy in any case, since a module may work in place on its input.
+        layout = torch.channels_last if self._model.CHANNELS_LAST else torch.contiguous_format
+        logits: Tensor = self._module(inputs.clone(memory_format=layout))
+        return logits
+
+    def _calibrate(self, inputs: Tensor) -> None:
+        for norm in self._norms:
+            norm.reset_running_stats()
+            norm.train()
+        self._forward(inputs)
+        self._module.eval()
+
+    def _probe(self) -> float:
+        """Checks the module on a few examples, and returns the bytes that it keeps for each."""
+        module, kept = self._module, {}
+
+        def keep(tensor: Tensor) -> Tensor:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        module.eval()
+        self._forward(torch.randn(_PROBE, *self._shape))  # Gives lazy layers their shapes.
+        known = {id(buffer) for norm in self._norms for buffer in norm.buffers()}
+        before = {name: x.clone() for name, x in module.named_buffers() if id(x) not in known}
+        module.train()
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            logits = self._forward(torch.randn(_PROBE, *self._shape))
+        if not isinstance(logits, Tensor) or logits.shape != (_PROBE, self._classes):
+            found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise UserError(f"for {_PROBE} examples it gave {found}, not [{_PROBE}, {self._classes}].")
+        if not logits.requires_grad:
+            raise UserError("it has no trainable parameter.")
+        for name, buffer in module.named_buffers():
+            if name in before and not torch.equal(buffer, before[name]):
+                raise UserError(
+                    f"its buffer {name} changes in training. Only torch's own normalisation "
+                    "layers may keep such state."
+                )
+        for parameter in module.parameters():
+            kept.pop(parameter.untyped_storage().data_ptr(), None)
+        return max(1, sum(kept.values()) / _PROBE)
+
+    @contextlib.contextmanager
+    def _users_code(self, seed: int) -> Iterator[None]:
+        try:
+            with seeded(seed):
+                yield
+        except Exception as error:
+            name = self._model.kind or type(self._model).__name__
+            shape = "x".join(map(str, self._shape))
+            raise UserError(f"The model {name} fails on {shape} inputs: {explain(error)}") from error
+
+
+def _trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
