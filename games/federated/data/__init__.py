@@ -1,7 +1,24 @@
 """Labelled data, and the ways to deal it to clients."""
 
 from .base import Data, Dataset, Examples
+from .cifar import Cifar10
 from .embedded import SmallMnist
-from .splits import Iid, Split
+from .mnist import EmnistBalanced, FashionMnist, Mnist
+from .npz import Npz
+from .splits import Bias, Dirichlet, Iid, Split
 
-__all__ = ["Data", "Dataset", "Examples", "Iid", "SmallMnist", "Split"]
+__all__ = [
+    "Bias",
+    "Cifar10",
+    "Data",
+    "Dataset",
+    "Dirichlet",
+    "EmnistBalanced",
+    "Examples",
+    "FashionMnist",
+    "Iid",
+    "Mnist",
+    "Npz",
+    "SmallMnist",
+    "Split",
+]

@@ -4,9 +4,15 @@ import hashlib
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from double_oracle.errors import UserError
 from double_oracle.settings import Settings
+
+from .standardising import standardised
+from .user_arrays import as_inputs, as_labels, count_classes
 
 
 class Examples(NamedTuple):
@@ -26,6 +32,39 @@ class Data(NamedTuple):
     test: Examples
     classes: int
 
+    @classmethod
+    def of(
+        cls,
+        train_inputs: object,
+        train_labels: object,
+        test_inputs: object,
+        test_labels: object,
+        *,
+        source: str,
+    ) -> "Data":
+        """Checked and standardised data, from arrays or tensors. Errors name `source`.
+
+        Images become [N, channels, height, width]. Flat features stay [N, features], and each
+        counts as a channel. The arguments are neither changed nor kept.
+        """
+        train, train_labels = _paired(train_inputs, train_labels, f"{source}: the training")
+        test, test_labels = _paired(test_inputs, test_labels, f"{source}: the test")
+        if train.shape[1:] != test.shape[1:]:
+            raise UserError(
+                f"{source}: a training input has shape {train.shape[1:]}, but a test input "
+                f"{test.shape[1:]}."
+            )
+        classes = count_classes(train_labels, test_labels, source)
+        with np.errstate(over="ignore"):
+            scaled_train, scaled_test = standardised(train, test)
+        if not scaled_test.isfinite().all():
+            raise UserError(f"{source}: the test inputs overflow on the training inputs' scale.")
+        return cls(
+            Examples(scaled_train, torch.from_numpy(train_labels)),
+            Examples(scaled_test, torch.from_numpy(test_labels)),
+            classes,
+        )
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for array in (*self.train, *self.test):
@@ -36,3 +75,10 @@ class Data(NamedTuple):
 class Dataset(Settings, ABC):
     @abstractmethod
     def load(self) -> Data: ...
+
+
+def _paired(inputs: object, labels: object, what: str) -> tuple[np.ndarray, np.ndarray]:
+    inputs, labels = as_inputs(inputs, f"{what} inputs"), as_labels(labels, f"{what} labels")
+    if len(inputs) != len(labels):
+        raise UserError(f"{what} data have {len(inputs)} inputs but {len(labels)} labels.")
+    return inputs, labels

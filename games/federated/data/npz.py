@@ -1,0 +1,62 @@
+"""The user's own data, in one NumPy archive."""
+
+import os
+import tokenize
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from double_oracle.errors import UserError
+
+from .base import Data, Dataset
+from .unpacking import check_start, reading
+
+KEYS = ("x_train", "y_train", "x_test", "y_test")
+
+
+class Npz(Dataset, kind="Npz"):
+    """The arrays x_train, y_train, x_test and y_test, in any form that `Data.of` takes."""
+
+    path: str
+
+    def __post_init__(self) -> None:
+        # Absolute, so that a run resumes from another working directory.
+        if isinstance(self.path, str | os.PathLike) and self.path:
+            object.__setattr__(self, "path", str(Path(self.path).expanduser().absolute()))
+        super().__post_init__()
+
+    def validate(self) -> None:
+        if not self.path:
+            self.refuse("path", "must name an .npz file.")
+
+    def load(self) -> Data:
+        with reading(self.path):
+            check_start(Path(self.path))
+            if not zipfile.is_zipfile(self.path):
+                raise UserError(f"{self.path} is truncated, or is not a file from numpy.savez.")
+            with zipfile.ZipFile(self.path) as archive:
+                arrays = [self._array(archive, key) for key in KEYS]
+        return Data.of(*arrays, source=self.path)
+
+    def _array(self, archive: zipfile.ZipFile, key: str) -> np.ndarray:
+        held = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        names = [name for plain, name in held.items() if plain.lower() == key]
+        if len(names) != 1:
+            raise UserError(
+                f"{self.path} must hold one array named {key}, but holds "
+                f"{', '.join(held) or 'nothing'}.\nSave it with: "
+                f"numpy.savez(path, {', '.join(f'{x}=...' for x in KEYS)})"
+            )
+        with archive.open(names[0]) as member:
+            try:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            except (ValueError, TypeError, SyntaxError, tokenize.TokenError, MemoryError) as error:
+                cause = "holds Python objects, not numbers" if "pickle" in str(error) else None
+                raise UserError(
+                    f"{self.path}: {key} {cause or f'is damaged ({error})'}."
+                ) from error
+            # zipfile checks a member only once it is read to its end.
+            if member.read():
+                raise UserError(f"{self.path}: {key} is damaged (it is longer than it says).")
+        return array
