@@ -1,42 +1,15 @@
-"""What an attack must offer, and what it may use."""
+"""What an attack must offer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from double_oracle.arrays import Integers
-from double_oracle.luck import Luck
+from double_oracle.arrays import Floats
 
-from ..geometry import weighted_sum
-from ..round import Round
 from ..tactics import Knobs, Tactic
-
-Knowledge = Literal["own", "all"]
-
-
-class Intel:
-    """What an attack may use, for those episodes of a round in which it has clients."""
-
-    def __init__(self, round_: Round, updates: Tensor, rows: Integers) -> None:
-        self._round, self._updates, self._rows = round_, updates, rows
-        self.federation = round_.federation
-        self.luck: Luck = round_.luck.fork("attack")[rows]
-
-    @property
-    def weights(self) -> Tensor:
-        """The global weights: [episodes, parameters]."""
-        return self._round.weights[torch.from_numpy(self._rows)]
-
-    def mean(self, knows: Knowledge) -> Tensor:
-        """The mean honest update, or that of what its own clients would honestly send."""
-        own = self._round.malicious
-        known = own if knows == "own" else ~own | own.all(axis=1, keepdims=True)
-        shares = known / np.maximum(known.sum(axis=1, keepdims=True), 1)
-        return weighted_sum(self._updates, shares)[torch.from_numpy(self._rows)]
+from .intel import Intel, Knowledge
 
 
 class Attack(Tactic, ABC):
@@ -56,3 +29,25 @@ class Attack(Tactic, ABC):
     def strengths(self) -> Mapping[str, tuple[float, float]]:
         """The knobs that an audit tunes, with their ranges."""
         return {}
+
+
+class Informed(Attack, ABC):
+    """An attack that is built from honest updates.
+
+    knows: "all" sees every honest update; "own" stands in what its own clients would send.
+    """
+
+    knows: Knowledge = "all"
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.knows
+
+    @property
+    def source(self) -> str:
+        return "seeing every honest update" if self.knows == "all" else "from its own data"
+
+
+def scale(values: Tensor, factors: Floats) -> Tensor:
+    """Multiplies `values` [episodes, ...] by `factors` [episodes], in place."""
+    return values.mul_(torch.as_tensor(factors).to(values).view(-1, *[1] * (values.ndim - 1)))

@@ -1,15 +1,17 @@
-"""Attacks that train on the attacker's own data."""
+"""Attacks that undo training on the attacker's pooled data."""
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from double_oracle.arrays import Floats, Integers
 from double_oracle.checking import Count, Positive
 
 from ..tactics import Knobs
-from .base import Attack, Intel
+from .base import Attack, scale
+from .intel import Intel
+from .training import train
 
 
 class Reversal(Attack, kind="Reversal"):
@@ -26,20 +28,43 @@ class Reversal(Attack, kind="Reversal"):
         return {"gain": (0.1, 10), "steps": (1, 5)}
 
     def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
-        start = intel.weights
-        change = torch.zeros_like(start)
-        training = np.arange(len(start))
-        for step in range(int(knobs["steps"].max())):
-            training = training[knobs["steps"][training] > step]
-            if not len(training):
-                break
-            at, luck = torch.from_numpy(training), intel.luck.fork(step)[training]
-            so_far = change[at]
-            further = so_far + intel.federation.proxy_update(start[at] + so_far, luck)
-            finite = further.sum(dim=1).isfinite()
-            change[at] = further if finite.all() else torch.where(finite[:, None], further, so_far)
-            training = training[finite.numpy()]
-        return change * torch.as_tensor(-knobs["gain"]).to(change)[:, None]
+        return scale(_train_on_pool(intel, knobs["steps"], ascend=False), -knobs["gain"])
 
     def words(self, knobs: Mapping[str, str]) -> str:
         return f"Reversal with gain {knobs['gain']} and steps {knobs['steps']}"
+
+
+class ExplicitBoosting(Attack, kind="ExplicitBoosting"):
+    """Climbs the loss on its own data for `steps`, and sends `gain` times n / m times the change.
+
+    The factor n / m undoes the server's averaging (Bhagoji et al. 2019).
+    """
+
+    KNOBS = ("gain", "steps")
+    gain: Positive = 1.0
+    steps: Count = 5
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"gain": (0.01, 10), "steps": (1, 5)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        boost = knobs["gain"] / intel.malicious.mean(axis=1)
+        return scale(_train_on_pool(intel, knobs["steps"], ascend=True), boost)
+
+    @property
+    def label(self) -> str:
+        return "explicit-boosting"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Explicit boosting with gain {knobs['gain']} and steps {knobs['steps']}"
+
+
+def _train_on_pool(intel: Intel, steps: Floats, *, ascend: bool) -> Tensor:
+    start = intel.weights
+
+    def advance(step: int, rows: Integers, change: Tensor) -> Tensor:
+        weights, luck = start[torch.from_numpy(rows)] + change, intel.luck.fork(step)[rows]
+        descent = intel.federation.proxy_update(weights, luck)
+        return change - descent if ascend else change + descent
+
+    return train(start, steps, advance)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor
 
 from double_oracle.checking import Positive
 
 from ..tactics import Knobs
-from .base import Attack, Intel, Knowledge
+from .base import Attack, Informed, scale
+from .intel import Intel
+from .spread import Spread
 
 
 class NoAttack(Attack, kind="NoAttack"):
@@ -23,27 +24,58 @@ class NoAttack(Attack, kind="NoAttack"):
         return "No attack"
 
 
-class IPM(Attack, kind="IPM"):
-    """Inner-product manipulation: minus `epsilon` times the mean honest update (Xie et al. 2019).
+class SignFlip(Attack, kind="SignFlip"):
+    """Each client sends minus `gain` times its own honest update. IPM negates their mean."""
 
-    knows: "all" sees every honest update; "own" estimates their mean from its own clients.
-    """
+    KNOBS = ("gain",)
+    gain: Positive = 1.0
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"gain": (0.1, 100)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        updates, _ = intel.known("own")
+        return scale(updates, -knobs["gain"])
+
+    @property
+    def label(self) -> str:
+        return "sign-flip"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Sign flip with gain {knobs['gain']}"
+
+
+class IPM(Informed, kind="IPM"):
+    """Inner-product manipulation: minus `epsilon` times the honest mean (Xie et al. 2019)."""
 
     KNOBS = ("epsilon",)
     epsilon: Positive = 0.5
-    knows: Knowledge = "all"
-
-    @property
-    def knowledge(self) -> Knowledge:
-        return self.knows
 
     def strengths(self) -> Mapping[str, tuple[float, float]]:
         return {"epsilon": (0.1, 100)}
 
     def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
-        mean = intel.mean(self.knows)
-        return mean * torch.as_tensor(-knobs["epsilon"]).to(mean)[:, None]
+        return scale(intel.mean(self.knows), -knobs["epsilon"])
 
     def words(self, knobs: Mapping[str, str]) -> str:
-        source = "seeing every honest update" if self.knows == "all" else "from its own data"
-        return f"IPM with epsilon {knobs['epsilon']}, {source}"
+        return f"IPM with epsilon {knobs['epsilon']}, {self.source}"
+
+
+class ALIE(Informed, kind="ALIE"):
+    """A little is enough: the honest mean plus `z` deviations (Baruch et al. 2019).
+
+    The paper's formula for z gives 0 for 2 attackers of 10, so the default is ByzFL's.
+    """
+
+    KNOBS = ("z",)
+    z: float = 1.5
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"z": (-10, 10)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        spread = Spread(*intel.known(self.knows))
+        return spread.mean + scale(spread.deviation(), knobs["z"])
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"ALIE with z {knobs['z']}, {self.source}"

@@ -1,0 +1,123 @@
+"""Attacks that are made for one rule (Fang et al. 2020)."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.arrays import Floats, Integers
+from double_oracle.checking import Bounds, Natural, Positive
+
+from ..geometry import squared_distances
+from ..tactics import Knobs
+from .base import Informed, scale
+from .intel import Intel, Mask, fill, masked_mean
+from .noise import draw
+
+# The paper stops at lambda = 1e-5, which is about where the search starts for a large model.
+_HALVINGS = 0.5 ** np.arange(16)
+
+
+class FangKrum(Informed, kind="FangKrum"):
+    """Sends minus `gain` times lambda times the sign of the honest mean.
+
+    Lambda is halved until Krum with this `f`, run on the known updates and the crafted ones,
+    picks a crafted one. If it never does, the smallest lambda counts.
+    """
+
+    KNOBS = ("gain", "f")
+    gain: Positive = 1.0
+    f: Natural = 2
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"gain": (0.1, 10), "f": (0, 3)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        updates, mask = intel.known(self.knows)
+        signs, m = masked_mean(updates, mask).sign_(), intel.malicious.sum(axis=1)
+        length = signs.abs().sum(dim=1).double().clamp(min=1).sqrt().numpy()[:, None]
+        squares = torch.stack([x.square().sum(dim=1) for x in updates.unbind(dim=1)], dim=1).numpy()
+        with np.errstate(invalid="ignore", over="ignore"):
+            along = (signs[:, None] @ updates.mT)[:, 0].numpy() / length
+            apart = np.where(mask[:, :, None] & mask[:, None], squared_distances(updates), np.inf)
+            # The length of the crafted update in each trial: [episodes, trials, 1].
+            tried = (_longest(apart, squares, mask, m)[:, None] * _HALVINGS)[:, :, None]
+            gaps = np.where(mask, squares, np.inf)[:, None] + tried * (2 * along[:, None] + tried)
+            picked = _krum_picks_crafted(apart, gaps, mask.sum(axis=1), m, knobs["f"])
+            picked[:, -1] = picked[intel.malicious.all(axis=1)] = True
+            found = np.where(picked, tried[:, :, 0], 0).max(axis=1)
+            return scale(signs, -knobs["gain"] * found / length[:, 0])
+
+    @property
+    def label(self) -> str:
+        return "fang-krum"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Fang against Krum with f = {knobs['f']} and gain {knobs['gain']}, {self.source}"
+
+
+class FangMedian(Informed, kind="FangMedian"):
+    """Each coordinate is uniform beyond the honest extreme opposite the mean, within `factor`."""
+
+    KNOBS = ("factor",)
+    factor: Annotated[float, Bounds(least=1)] = 2.0
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"factor": (1, 100)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        updates, mask = intel.known(self.knows)
+        # Mirrored so that every coordinate is pushed up, also where the mean is zero.
+        mirror = masked_mean(updates, mask).sign_().sub_(0.5).sign_().neg_()
+        edge = fill(updates.mul_(mirror[:, None]), ~mask, -torch.inf).amax(dim=1)
+        edge.nan_to_num_(neginf=0)
+        factor = knobs["factor"]
+        width = scale(edge.clamp(min=0), factor - 1) + scale(edge.clamp(max=0), 1 / factor - 1)
+        draws = draw(intel, Tensor.uniform_)
+        return draws.mul_((width * mirror)[:, None]).add_((edge * mirror)[:, None])
+
+    @property
+    def label(self) -> str:
+        return "fang-median"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Fang against the median with factor {knobs['factor']}, {self.source}"
+
+
+def _longest(apart: Floats, squares: Floats, mask: Mask, m: Integers) -> Floats:
+    """The paper's Theorem 1, as a bound on the crafted update's length: [episodes]."""
+    known = mask.sum(axis=1)
+    closest = _sum_nearest(np.sqrt(apart), known - 2).min(axis=1, where=mask, initial=np.inf)
+    bound = closest / np.maximum(known - m - 1, 1) + np.sqrt(squares.max(axis=1))
+    return np.where(known > 0, bound, 0)
+
+
+def _krum_picks_crafted(
+    apart: Floats, gaps: Floats, known: Integers, m: Integers, f: Floats
+) -> Mask:
+    """Whether `m` equal crafted updates score strictly best: [episodes, trials].
+
+    apart: [episodes, clients, clients], squared distances between the known updates.
+    gaps: [episodes, trials, clients], from them to the crafted one. Unknown ones are infinite.
+    """
+    (episodes, trials, n), size = gaps.shape, known + m
+    copies = np.where(np.arange(m.max()) < m[:, None], 0, np.inf)[:, None]
+    # A row for each known update and one for the crafted; a column for each update that Krum sees.
+    distances = np.empty((episodes, trials, n + 1, n + m.max()))
+    distances[..., :n, :n], distances[..., :n, n:] = (
+        apart[:, None],
+        gaps[..., None] + copies[:, None],
+    )
+    distances[..., n, :n], distances[..., n, n:] = gaps, copies
+    scores = _sum_nearest(distances, size - np.clip((size - 3) // 2, 0, f) - 2)
+    picked: Mask = scores[..., n] < scores[..., :n].min(axis=2)
+    return picked
+
+
+def _sum_nearest(distances: Floats, neighbours: Floats | Integers) -> Floats:
+    """Over the last axis, which includes an update's distance to itself. neighbours: [episodes]."""
+    most = np.maximum(neighbours, 0).reshape(-1, *[1] * (distances.ndim - 1))
+    sums: Floats = np.where(np.arange(distances.shape[-1]) <= most, np.sort(distances), 0).sum(-1)
+    return sums

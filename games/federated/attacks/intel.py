@@ -1,0 +1,77 @@
+"""What an attack may use."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from double_oracle.arrays import Integers
+from double_oracle.luck import Luck
+
+from ..geometry import weighted_sum
+from ..round import Round
+
+Knowledge = Literal["own", "all"]
+Mask = NDArray[np.bool_]
+
+
+class Intel:
+    """One round, for those episodes in which the attacker has clients.
+
+    clients: who takes part. malicious: which of them obey it. Both are [episodes, clients].
+    """
+
+    def __init__(self, round_: Round, updates: Tensor, rows: Integers) -> None:
+        self._round, self._updates, self._rows = round_, updates, torch.from_numpy(rows)
+        self.federation = round_.federation
+        self.luck: Luck = round_.luck.fork("attack")[rows]
+        self.clients: Integers = round_.clients[rows]
+        self.malicious: Mask = round_.malicious[rows]
+
+    @property
+    def weights(self) -> Tensor:
+        """The global weights: [episodes, parameters]."""
+        return self._round.weights[self._rows]
+
+    @property
+    def root_update(self) -> Tensor:
+        """The server's own step, which takes "all" knowledge: [episodes, parameters]."""
+        return self._round.root_update[self._rows]
+
+    def known(self, knows: Knowledge) -> tuple[Tensor, Mask]:
+        """A copy of the updates [episodes, clients, parameters], and which it may read.
+
+        "own" reads what its clients would honestly send. "all" reads the honest clients' updates,
+        and its own only if there are none. An update that is not finite does not count, so an
+        episode may have nothing to read. Whatever it may not read is zero.
+        """
+        updates = self._updates.index_select(0, self._rows)
+        finite = updates.sum(dim=2).isfinite().numpy()
+        for episode, slot in np.argwhere(~finite):  # The sum of finite numbers can overflow.
+            finite[episode, slot] = updates[episode, slot].isfinite().all()
+        mask = _readable(knows, self.malicious, finite)
+        return fill(updates, ~mask, 0), mask
+
+    def mean(self, knows: Knowledge) -> Tensor:
+        """The mean of the known updates, or zero if there are none: [episodes, parameters]."""
+        # Nearly always every update is finite, and none needs to be copied.
+        own = self._round.malicious
+        mean = masked_mean(self._updates, _readable(knows, own, np.ones_like(own)))[self._rows]
+        return mean if mean.sum().isfinite() else masked_mean(*self.known(knows))
+
+
+def masked_mean(updates: Tensor, mask: Mask) -> Tensor:
+    return weighted_sum(updates, mask / np.maximum(mask.sum(axis=1, keepdims=True), 1))
+
+
+def fill(updates: Tensor, mask: Mask, value: float) -> Tensor:
+    """Overwrites the updates that `mask` [episodes, clients] marks, without touching the rest."""
+    updates.view(mask.size, -1).index_fill_(0, torch.from_numpy(np.flatnonzero(mask)), value)
+    return updates
+
+
+def _readable(knows: Knowledge, malicious: Mask, finite: Mask) -> Mask:
+    own, honest = finite & malicious, finite & ~malicious
+    return own if knows == "own" else np.where(honest.any(axis=1, keepdims=True), honest, own)

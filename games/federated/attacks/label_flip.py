@@ -1,0 +1,43 @@
+"""Poisoning the data rather than the update."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.checking import Positive
+
+from ..tactics import Knobs
+from .base import Attack, scale
+from .intel import Intel
+
+
+class LabelFlip(Attack, kind="LabelFlip"):
+    """Each client trains on its shard with the classes reversed, and sends `gain` times that."""
+
+    KNOBS = ("gain",)
+    gain: Positive = 1.0
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        return {"gain": (0.1, 100)}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        weights, malicious = intel.weights, intel.malicious
+        sent = weights.new_zeros(*malicious.shape, weights.shape[1])
+        # Every episode's first client, then its second: no work is spent on honest places.
+        turns = malicious.cumsum(axis=1) * malicious
+        for turn in range(1, turns.max() + 1):
+            rows, slots = np.nonzero(turns == turn)
+            at, luck = torch.from_numpy(rows), intel.luck.fork(turn)[rows]
+            clients = intel.clients[rows, slots, None]
+            updates = intel.federation.client_updates(weights[at], clients, luck, flipped=True)
+            sent[at, torch.from_numpy(slots)] = scale(updates[:, 0], knobs["gain"][rows])
+        return sent
+
+    @property
+    def label(self) -> str:
+        return "label-flip"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Label flip with gain {knobs['gain']}"
