@@ -1,13 +1,18 @@
 """Batched arithmetic on updates [episodes, clients, parameters]."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from double_oracle.arrays import Floats
 
 # Below this ratio of squared distance to squared length, float32 products keep under 4 digits.
 _CROWDED = 1e-2
+# Coordinates. A block of ten clients fits the cache, and a large model is never copied whole.
+_BLOCK = 8192
 
 
 def squared_distances(updates: Tensor) -> Floats:
@@ -28,3 +33,36 @@ def squared_distances(updates: Tensor) -> Floats:
 def weighted_sum(updates: Tensor, weights: Floats) -> Tensor:
     """weights: [episodes, clients]. Returns [episodes, parameters]."""
     return (torch.as_tensor(weights).to(updates).unsqueeze(1) @ updates)[:, 0]
+
+
+def blocks(updates: Tensor) -> Iterator[tuple[int, slice, Tensor]]:
+    """Each episode's number, some coordinates, and those of its updates: [clients, coordinates].
+
+    They come as float64, in which no square of a float32 number overflows or vanishes.
+    """
+    for episode, rows in enumerate(updates):
+        for start in range(0, rows.shape[1], _BLOCK):
+            span = slice(start, start + _BLOCK)
+            yield episode, span, rows[:, span].double()
+
+
+def inner_products(updates: Tensor) -> Floats:
+    """Between every two clients, in float64 throughout: [episodes, clients, clients]."""
+    products = np.zeros((*updates.shape[:2], updates.shape[1]))
+    for episode, _, block in blocks(updates):
+        products[episode] += (block @ block.T).numpy()
+    return products
+
+
+def lengths_of(updates: Tensor, origin: Tensor | None = None) -> Floats:
+    """From zero or from `origin` [episodes, parameters], in float64: [episodes, clients]."""
+    squares = np.zeros(updates.shape[:2])
+    for episode, span, block in blocks(updates):
+        gaps = block if origin is None else block - origin[episode, span].double()
+        squares[episode] += torch.linalg.vector_norm(gaps, dim=1).numpy() ** 2
+    return np.sqrt(squares)
+
+
+def mean_of(updates: Tensor, chosen: NDArray[np.bool_]) -> Tensor:
+    """chosen: [episodes, clients], at least one in each episode."""
+    return weighted_sum(updates, chosen / chosen.sum(axis=1, keepdims=True))

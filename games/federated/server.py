@@ -28,10 +28,18 @@ def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
             result[at] = _apply(usual, updates.index_select(0, at), now)
         for place in np.flatnonzero(~ordinary[order.rows]):
             row = int(order.rows[place])
-            finite = updates[row, updates[row].isfinite().all(dim=1)]
-            if len(finite):
-                result[row] = _apply(order.only(np.array([place])), finite.double()[None], now)[0]
+            finite = [update for update in updates[row] if update.isfinite().all()]
+            if finite:
+                result[row] = _apply(order.only(np.array([place])), _widened(finite), now)[0]
     return result
+
+
+def _widened(updates: list[Tensor]) -> Tensor:
+    """One episode in float64, with no float32 copy on the way: [1, clients, parameters]."""
+    wide = updates[0].new_empty(1, len(updates), len(updates[0]), dtype=torch.float64)
+    for place, update in enumerate(updates):
+        wide[0, place] = update
+    return wide
 
 
 def _apply(order: Order, updates: Tensor, now: Round) -> Tensor:

@@ -1,7 +1,32 @@
 """How the server aggregates a round's updates."""
 
 from .base import Rule, Server
-from .before import Clipped
+from .before import AdaptiveClipping, Bucketing, Clipped, NearestNeighbourMixing
+from .bulyan import Bulyan
+from .centered_clipping import CenteredClipping
+from .coordinatewise import Mean, MeanAroundMedian, Median, TrimmedMean
+from .dnc import DnC
+from .fltrust import FLTrust
+from .geometric_median import GeometricMedian
 from .krum import Krum
+from .minimum_diameter import MinimumDiameter
 
-__all__ = ["Clipped", "Krum", "Rule", "Server"]
+__all__ = [
+    "AdaptiveClipping",
+    "Bucketing",
+    "Bulyan",
+    "CenteredClipping",
+    "Clipped",
+    "DnC",
+    "FLTrust",
+    "GeometricMedian",
+    "Krum",
+    "Mean",
+    "MeanAroundMedian",
+    "Median",
+    "MinimumDiameter",
+    "NearestNeighbourMixing",
+    "Rule",
+    "Server",
+    "TrimmedMean",
+]

@@ -1,11 +1,13 @@
 """What an aggregation rule must offer, and what it may use."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from double_oracle.arrays import Integers
+from double_oracle.arrays import Floats, Integers
 from double_oracle.luck import Luck
 
 from ..round import Round
@@ -17,6 +19,10 @@ class Server:
 
     def __init__(self, round_: Round, rows: Integers) -> None:
         self._round, self._rows = round_, rows
+
+    def only(self, places: Integers) -> "Server":
+        """For some of these episodes."""
+        return Server(self._round, self._rows[places])
 
     @property
     def luck(self) -> Luck:
@@ -45,3 +51,35 @@ class Rule(Tactic, ABC):
 
     def check(self, clients: int) -> None:
         """Refuses settings that are impossible with so many clients a round."""
+
+    def require(self, setting: str, clients: int, *, times: int = 2, plus: int = 1) -> None:
+        """Refuses fewer clients than `times` the setting and `plus`: by default, a majority."""
+        value = getattr(self, setting)
+        if (needed := times * value + plus) > clients:
+            self.refuse(
+                setting,
+                f"= {value} needs {times}{setting} + {plus} = {needed} clients a round, but "
+                f"Federated.per_round is {clients}. Lower {setting} or raise per_round.",
+            )
+
+
+def lowered(values: Floats, clients: int, *, times: int = 2, plus: int = 1) -> Integers:
+    """A knob, cut down to the most that `Rule.require` admits, or to 0."""
+    return np.minimum(values, max(0, (clients - plus) // times)).astype(np.int64)
+
+
+def by_value(
+    updates: Tensor, values: Integers, apply: Callable[[Tensor, int, Integers], Tensor]
+) -> Tensor:
+    """Joins `apply(updates, value, places)` over the episodes that share each of `values`.
+
+    For knobs that decide the shape of a rule's arrays.
+    """
+    if (values == values[0]).all():
+        return apply(updates, int(values[0]), np.arange(len(values)))
+    result = torch.empty_like(updates[:, 0])
+    for value in np.unique(values):
+        places = np.flatnonzero(values == value)
+        at = torch.from_numpy(places)
+        result.index_copy_(0, at, apply(updates.index_select(0, at), int(value), places))
+    return result

@@ -1,14 +1,19 @@
 """Steps that change the updates before another rule sees them."""
 
+import math
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from double_oracle.checking import Positive
+from double_oracle.arrays import Integers
+from double_oracle.checking import Count, Natural, Positive
+from double_oracle.errors import SettingError
 
+from ..geometry import lengths_of, squared_distances
 from ..tactics import Knobs, within
-from .base import Rule, Server
+from .base import Rule, Server, by_value, lowered
 
 
 class Clipped(Rule, kind="Clipped"):
@@ -33,3 +38,112 @@ class Clipped(Rule, kind="Clipped"):
 
     def words(self, knobs: Mapping[str, str]) -> str:
         return f"{self.rule.words(within(knobs, 'rule'))}, after clipping to {knobs['norm']}"
+
+
+class AdaptiveClipping(Rule, kind="AdaptiveClipping"):
+    """Adaptive robust clipping (Allouah et al. 2025), and then `rule`.
+
+    The 2f(n - f)/n longest updates, rounded down, are scaled to the length of the next longest.
+    """
+
+    KNOBS = ("f",)
+    rule: Rule
+    f: Natural = 2
+
+    def check(self, clients: int) -> None:
+        self.require("f", clients)
+        self.rule.check(clients)
+
+    def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
+        n, lengths = updates.shape[1], lengths_of(updates)
+        f = lowered(knobs["f"], n)[:, None]
+        limit = np.take_along_axis(np.sort(lengths, axis=1), n - 1 - 2 * f * (n - f) // n, axis=1)
+        scales = np.divide(limit, lengths, out=np.ones_like(lengths), where=lengths > limit)
+        clipped = updates * torch.as_tensor(scales).to(updates)[:, :, None]
+        return self.rule.aggregate(clipped, within(knobs, "rule"), server)
+
+    @property
+    def label(self) -> str:
+        return f"arc-{self.rule.label}"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        then = self.rule.words(within(knobs, "rule"))
+        return f"{then}, after adaptive clipping with f = {knobs['f']}"
+
+
+class NearestNeighbourMixing(Rule, kind="NearestNeighbourMixing"):
+    """Nearest-neighbour mixing (Allouah et al. 2023), and then `rule`.
+
+    Each update becomes the mean of the n - f nearest to it, itself included.
+    """
+
+    KNOBS = ("f",)
+    rule: Rule
+    f: Natural = 2
+
+    def check(self, clients: int) -> None:
+        self.require("f", clients)
+        self.rule.check(clients)
+
+    def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
+        n = updates.shape[1]
+        count = n - lowered(knobs["f"], n)[:, None, None]
+        ranks = squared_distances(updates).argsort(axis=2, kind="stable").argsort(axis=2)
+        mixed = torch.as_tensor((ranks < count) / count).to(updates) @ updates
+        return self.rule.aggregate(mixed, within(knobs, "rule"), server)
+
+    @property
+    def label(self) -> str:
+        return f"nnm-{self.rule.label}"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        then = self.rule.words(within(knobs, "rule"))
+        return f"{then}, after nearest-neighbour mixing with f = {knobs['f']}"
+
+
+class Bucketing(Rule, kind="Bucketing"):
+    """Applies `rule` to the means of random buckets of `size` updates (Karimireddy et al. 2022).
+
+    The last bucket holds what is left over.
+    """
+
+    KNOBS = ("size",)
+    rule: Rule
+    size: Count = 2
+
+    def check(self, clients: int) -> None:
+        if self.size > clients:
+            self.refuse(
+                "size", f"= {self.size} is more than Federated.per_round, which is {clients}."
+            )
+        # What the rule refuses even without buckets is not the size's fault.
+        self.rule.check(clients)
+        buckets = math.ceil(clients / self.size)
+        try:
+            self.rule.check(buckets)
+        except SettingError:
+            self.refuse(
+                "size",
+                f"= {self.size} turns {clients} updates a round into {buckets}, too few for "
+                f"{self.rule.describe()}. Lower size or that rule's settings.",
+            )
+
+    def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
+        n = updates.shape[1]
+        # Forking by n gives a bucketing within this one a shuffle of its own.
+        shuffled = server.luck.fork("bucketing", n).uniform(n).argsort(axis=1)
+
+        def apply(some: Tensor, size: int, places: Integers) -> Tensor:
+            members = shuffled[places, None] // size == np.arange(math.ceil(n / size))[:, None]
+            means = torch.as_tensor(members / members.sum(axis=2, keepdims=True)).to(some) @ some
+            inner = {name: values[places] for name, values in within(knobs, "rule").items()}
+            return self.rule.aggregate(means, inner, server.only(places))
+
+        return by_value(updates, knobs["size"].astype(np.int64), apply)
+
+    @property
+    def label(self) -> str:
+        return f"bucketed-{self.rule.label}"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"{self.rule.words(within(knobs, 'rule'))}, over buckets of {knobs['size']}"

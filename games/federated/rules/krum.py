@@ -1,4 +1,4 @@
-"""Rules that keep the updates closest to their neighbours."""
+"""Krum, which keeps the updates closest to their neighbours."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from double_oracle.checking import Count, Natural
 
 from ..geometry import squared_distances, weighted_sum
 from ..tactics import Knobs
-from .base import Rule, Server
+from .base import Rule, Server, lowered
 
 
 class Krum(Rule, kind="Krum"):
@@ -24,12 +24,7 @@ class Krum(Rule, kind="Krum"):
     keep: Count = 1
 
     def check(self, clients: int) -> None:
-        if 2 * self.f + 3 > clients:
-            self.refuse(
-                "f",
-                f"= {self.f} needs 2f + 3 = {2 * self.f + 3} clients a round, but "
-                f"Federated.per_round is {clients}. Lower f or raise per_round.",
-            )
+        self.require("f", clients, plus=3)
         if self.keep > clients:
             self.refuse(
                 "keep", f"= {self.keep} is more than Federated.per_round, which is {clients}."
@@ -37,7 +32,7 @@ class Krum(Rule, kind="Krum"):
 
     def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
         n = updates.shape[1]
-        f = np.minimum(knobs["f"], max(0, (n - 3) // 2))
+        f = lowered(knobs["f"], n, plus=3)
         keep = np.minimum(knobs["keep"], n)[:, None]
         # Each sorted row starts with the update's distance to itself, which is 0.
         nearest = np.sort(squared_distances(updates), axis=2)

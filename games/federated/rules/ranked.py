@@ -1,0 +1,67 @@
+"""Statistics of each coordinate's sorted values: [episodes, clients, parameters] to one client."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+# Numbers from one client in a block: enough to hide the cost of a call, few enough for the cache.
+_BLOCK = 1 << 15
+# A network's n log² n comparisons lose to torch.sort beyond about this many clients.
+_MOST_FOR_A_NETWORK = 256
+
+
+def trimmed_mean(updates: Tensor, k: int) -> Tensor:
+    """Without the k lowest and the k highest values."""
+    return _reduce_sorted(updates, lambda ranked: _mean(ranked[k : len(ranked) - k]))
+
+
+def mean_around_median(updates: Tensor, dropped: int) -> Tensor:
+    """Without the values farthest from the median. Of two as far, the lower stays."""
+
+    def reduce(ranked: Sequence[Tensor]) -> Tensor:
+        n, size = len(ranked), len(ranked) - dropped
+        median = (ranked[(n - 1) // 2] + ranked[n // 2]) / 2
+        # The nearest values are consecutive: slide a window up while that brings a nearer one in.
+        window = list(ranked[:size])
+        for low in range(dropped):
+            slides = (median - ranked[low]).gt_(ranked[low + size] - median)
+            # At weights 0 and 1 lerp is exact, and faster than torch.where.
+            window[low % size] = window[low % size].lerp(ranked[low + size], slides)
+        return _mean(window)
+
+    return _reduce_sorted(updates, reduce)
+
+
+def _mean(rows: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(torch.add, rows) / len(rows)
+
+
+def _reduce_sorted(updates: Tensor, reduce: Callable[[Sequence[Tensor]], Tensor]) -> Tensor:
+    width = max(1, _BLOCK // len(updates))
+    return torch.cat([reduce(_sorted(block)) for block in updates.split(width, dim=2)], dim=1)
+
+
+def _sorted(block: Tensor) -> Sequence[Tensor]:
+    """Each coordinate's lowest value, its second lowest, and so on."""
+    if block.shape[1] > _MOST_FOR_A_NETWORK:
+        return block.sort(dim=1).values.unbind(1)
+    rows = list(block.transpose(0, 1).clone(memory_format=torch.contiguous_format))
+    spare = torch.empty_like(rows[0])
+    for low, high in _network(len(rows)):
+        torch.minimum(rows[low], rows[high], out=spare)
+        torch.maximum(rows[low], rows[high], out=rows[high])
+        rows[low], spare = spare, rows[low]
+    return rows
+
+
+@functools.cache
+def _network(n: int) -> list[tuple[int, int]]:
+    """The pairs that Batcher's merge exchange compares (Knuth, volume 3, algorithm 5.2.2M)."""
+    powers = [1 << bit for bit in reversed(range((n - 1).bit_length()))]
+    pairs = []
+    for p in powers:
+        for gap, side in [(p, 0), *((q - p, p) for q in powers if q > p)]:
+            pairs += [(i, i + gap) for i in range(n - gap) if i & p == side]
+    return pairs
