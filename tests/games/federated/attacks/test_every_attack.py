@@ -1,0 +1,126 @@
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+import torch
+from attack_bench import GAME, honest_work, places, round_with, sent
+
+from double_oracle.games.federated import Dials, Krum, attacks
+from double_oracle.games.federated.attacks import Intel, NoAttack, TrustAligned
+from double_oracle.games.federated.tactics import Order, Orders
+from double_oracle.luck import Luck
+from double_oracle.sides import Side
+
+KINDS = [x for x in vars(attacks).values() if getattr(x, "kind", None) and x is not NoAttack]
+USUAL = [kind(steps=2) if "steps" in kind.KNOBS else kind() for kind in KINDS]
+INFORMED = [x for x in USUAL if hasattr(x, "knows")]
+INFORMED += [x.replace(knows="own") for x in INFORMED]
+ALL = list(dict.fromkeys([*USUAL, *INFORMED, TrustAligned(steps=2, root="guess")]))
+NOW = round_with(places([1, 2, 5, 9, 10]))
+UPDATES = honest_work(NOW)
+
+
+def each(chosen):
+    return pytest.mark.parametrize("attack", chosen, ids=lambda x: f"{x.label}-{x.knowledge}")
+
+
+def test_each_kind_has_its_own_label_and_tunes_a_range_around_its_default():
+    assert len({kind().label for kind in KINDS}) == 13
+    for attack in (kind() for kind in KINDS):
+        assert re.fullmatch(r"[a-z]+(-[a-z]+)*", attack.label)
+        assert attack.strengths().keys() == attack.knobs.keys()
+        for name, (low, high) in attack.strengths().items():
+            assert low <= attack.knobs[name] <= high
+            assert attack.turned({name: low}).describe() != attack.turned({name: high}).describe()
+
+
+def test_what_is_known():
+    malicious = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1], [1, 0, 0]], dtype=bool)
+    nan, inf = torch.nan, torch.inf
+    values = torch.tensor([[1, 2, 3e38], [1, nan, 3], [1, 2, -inf], [1, inf, 3], [nan, nan, inf]])
+    intel = Intel(round_with(malicious), values[:, :, None].expand(5, 3, 2), np.arange(5))
+    expected = {
+        "all": [[0, 2, 3e38], [0, 0, 3], [1, 2, 0], [1, 0, 3], [0, 0, 0]],
+        "own": [[1, 0, 0], [1, 0, 0], [1, 2, 0], [1, 0, 3], [0, 0, 0]],
+    }
+    for knows, table in expected.items():
+        updates, mask = intel.known(knows)
+        assert torch.equal(updates[:, :, 1], torch.tensor(table).float())
+        assert np.array_equal(mask, np.array(table) != 0)
+    assert intel.mean("all")[:, 0].tolist() == pytest.approx([1.5e38, 3, 1.5, 2, 0])
+    assert intel.mean("own")[:, 0].tolist() == [1, 1, 1.5, 2, 0]
+
+
+@each([x for x in ALL if x.knowledge == "own"])
+def test_own_knowledge_uses_nothing_of_the_honest_clients_or_the_server(attack):
+    expected = torch.cat(sent(attack, NOW, UPDATES))
+    federation = NOW.federation.while_attacker_trains()
+    federation.root = None
+    others = np.where(NOW.malicious, NOW.clients, NOW.clients + 30)
+    blind = dataclasses.replace(NOW, federation=federation, clients=others)
+    for value in (3, torch.nan):
+        updates = UPDATES.clone()
+        updates[~NOW.malicious] = value
+        torch.testing.assert_close(
+            torch.cat(sent(attack, blind, updates)), expected, rtol=0, atol=0
+        )
+
+
+@each(INFORMED)
+@pytest.mark.parametrize("value", [torch.nan, -torch.inf])
+def test_an_update_that_is_not_finite_counts_as_absent(attack, value):
+    wider = round_with(np.pad(NOW.malicious[:4], [(0, 0), (0, 1)]))
+    updates = torch.cat([UPDATES[:4], UPDATES[:4, :1]], dim=1)
+    updates[:, -1, 17] = value
+    expected = torch.cat(sent(attack, NOW, UPDATES)[:4])
+    torch.testing.assert_close(
+        torch.cat(sent(attack, wider, updates)), expected, rtol=1e-4, atol=1e-7
+    )
+
+
+@each(ALL)
+def test_an_episode_depends_on_its_own_knobs_and_not_on_its_batch(attack):
+    ranges = attack.strengths() | ({"steps": (1, 3)} if "steps" in attack.knobs else {})
+    turned = (Dials(tactic=attack, ranges=ranges).extremes() if ranges else [attack]) * 5
+    before = UPDATES.clone()
+    for episode, together in enumerate(sent(turned[:5], NOW, UPDATES)):
+        now = round_with(NOW.malicious[[episode]], [episode])
+        (alone,) = sent(turned[episode], now, UPDATES[[episode]])
+        assert (together - alone).norm() <= 1e-5 * alone.norm()
+    assert torch.equal(UPDATES, before)
+
+
+@each(ALL)
+@pytest.mark.filterwarnings("error")
+def test_any_number_of_attackers_and_any_honest_updates_leave_the_game_finite(attack, monkeypatch):
+    rows = np.arange(11)
+    training, malicious = GAME.start(Luck(0, rows)), places(rows)
+    actions = {
+        Side.DEFENDER: Orders([Order.of(Krum(keep=10), rows)]),
+        Side.ATTACKER: Orders([Order.of(attack, rows)]),
+    }
+    now = round_with(malicious)
+    work, learn = honest_work(now), now.federation.client_updates
+    alternate = torch.arange(10)[:, None] % 2 == 0
+    cases = {
+        "zero": 0 * work,
+        "identical": work[:, :1].expand_as(work),
+        "all NaN": work * torch.nan,
+        "some NaN": work.masked_fill(alternate, torch.nan),
+        "some infinite": work.masked_fill(alternate, torch.inf),
+        "huge": work * 1e30,
+    }
+    for name, updates in cases.items():
+
+        def client_updates(*given, flipped=False, updates=updates):
+            return learn(*given, flipped=True) if flipped else updates.clone()
+
+        monkeypatch.setattr(now.federation, "client_updates", client_updates)
+        training.round = now
+        step = training.step(actions)
+        assert training.round.weights.isfinite().all(), name
+        assert step.rewards[Side.DEFENDER].isfinite().all(), name
+        if name != "huge":
+            crafted = sent(attack, round_with(malicious[1:]), updates[1:].clone())
+            assert torch.cat(crafted).isfinite().all(), name
