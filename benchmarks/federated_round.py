@@ -4,17 +4,21 @@ The work: the small setting's MLP, 8 honest and 2 IPM clients, Krum with f = 2, 
 on 200 validation images after each round.
 """
 
+import functools
 import statistics
 import sys
 import time
 from pathlib import Path
 
 import torch
+from markdown_table import header, row
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from double_oracle.executors.threads import one_thread
-from double_oracle.games.federated import IPM, Classification, Federated, Krum
+from double_oracle.games.federated import Classification, Federated
+from double_oracle.games.federated.attacks import IPM
+from double_oracle.games.federated.rules import Krum
 from double_oracle.luck import Luck
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
@@ -22,7 +26,7 @@ from double_oracle.simulation import simulate
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import byzfl
 
-REPEATS = 5
+REPEATS = 10
 GAME = Federated(
     task=Classification(validation_size=200),
     clients=10,
@@ -49,8 +53,18 @@ def mlp():
     return model
 
 
-def theirs(seed):
-    """ByzFL's own training loop, with its default DataLoaders. Setting up is not timed."""
+class Indexed(DataLoader):
+    """Makes batches by indexing tensors, as our simulator does, not example by example."""
+
+    def __iter__(self):
+        tensors, size = self.dataset.tensors, self.batch_size
+        order = torch.randperm(len(self.dataset))
+        for first in range(0, len(order) - size + 1, size):
+            yield [x[order[first : first + size]] for x in tensors]
+
+
+def theirs(seed, loader):
+    """ByzFL's own training loop. Setting up is not timed."""
     torch.manual_seed(seed)
     peer, federation = byzfl(), GAME.federation
     sys.modules["byzfl.fed_framework.models"].small_mlp = mlp
@@ -64,11 +78,11 @@ def theirs(seed):
         "store_per_client_metrics": False,
     }
     loaders = [
-        DataLoader(TensorDataset(*federation.train.take(x)), 32, shuffle=True, drop_last=True)
+        loader(TensorDataset(*federation.train.take(x)), 32, shuffle=True, drop_last=True)
         for x in shards
     ]
     clients = [peer.Client(model | client | {"training_dataloader": x}) for x in loaders]
-    validation = DataLoader(TensorDataset(*federation.validation), 200)
+    validation = loader(TensorDataset(*federation.validation), 200)
     server = peer.Server(
         model
         | {"optimizer_name": "SGD", "learning_rate": 0.2, "weight_decay": 0.0}
@@ -94,15 +108,24 @@ def theirs(seed):
 
 
 def main():
+    sides = {
+        "double-oracle, 16 episodes at once": ours,
+        "ByzFL with torch's DataLoader": functools.partial(theirs, loader=DataLoader),
+        "ByzFL fed by tensor indexing": functools.partial(theirs, loader=Indexed),
+    }
     with one_thread():
-        # The first pair warms both up. Taking turns spreads any drift of the machine over both.
-        pairs = [(ours(seed), theirs(seed)) for seed in range(REPEATS + 1)][1:]
-    for name, results in zip(("double-oracle", "ByzFL"), zip(*pairs, strict=True), strict=True):
-        speeds, accuracies = zip(*results, strict=True)
-        speed, accuracy = statistics.median(speeds), statistics.mean(accuracies)
-        print(f"{name:14} {speed:7.0f} rounds/s, final accuracy {accuracy:.2f}")
-    ratios = [mine[0] / peer[0] for mine, peer in pairs]
-    print(f"ratio {statistics.median(ratios):.1f} (from {min(ratios):.1f} to {max(ratios):.1f})")
+        # The first turn warms them up. Taking turns spreads any drift of the machine over all.
+        turns = [[side(seed) for side in sides.values()] for seed in range(REPEATS + 1)][1:]
+    header("Simulator", "Rounds a second", "Ours is faster by", "Final accuracy")
+    for place, name in enumerate(sides):
+        speeds, accuracies = zip(*(turn[place] for turn in turns), strict=True)
+        ratio = statistics.median(turn[0][0] / turn[place][0] for turn in turns)
+        row(
+            name,
+            f"{statistics.median(speeds):,.0f}",
+            f"{ratio:.1f}",
+            f"{statistics.mean(accuracies):.2f}",
+        )
 
 
 if __name__ == "__main__":

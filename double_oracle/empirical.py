@@ -31,7 +31,7 @@ class Samples(Settings, kind="Samples", configurable=False):
             return parts[0]
         return Samples(
             payoffs=np.concatenate([part.payoffs for part in parts], axis=1),
-            measures=_average([(part.episodes, part.measures) for part in parts]),
+            measures=average_measures([(part.episodes, part.measures) for part in parts]),
         )
 
 
@@ -105,7 +105,7 @@ class EmpiricalGame:
     def measures(self, profile: Profile) -> dict[str, Floats]:
         """The game's own figures after each step, when both sides play these mixtures."""
         weights = np.outer(*profile)
-        return _average(
+        return average_measures(
             [(weights[i, j], self._cells[i, j].measures) for i, j in np.argwhere(weights > 0)]
         )
 
@@ -134,7 +134,7 @@ class EmpiricalGame:
             yield Bimatrix(*(totals / self._counts))
 
 
-def _average(parts: list[tuple[float, Mapping[str, Floats]]]) -> dict[str, Floats]:
+def average_measures(parts: list[tuple[float, Mapping[str, Floats]]]) -> dict[str, Floats]:
     """Weighted means of curves. One that ends early keeps its last value."""
     means = {}
     for name in parts[0][1]:

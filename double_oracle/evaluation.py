@@ -39,7 +39,13 @@ class Evaluation:
     verdict: Verdict
 
 
-def evaluate(experiment: Experiment, lab: Lab, population: Population, last: Epoch) -> Evaluation:
+def evaluate(
+    experiment: Experiment,
+    lab: Lab,
+    population: Population,
+    challengers: Sequence[Entry],
+    last: Epoch,
+) -> Evaluation:
     """The experiment's seed must not be the run's own. Every figure gets `final_episodes`."""
     equilibrium = population.mixtures(last.equilibrium)
     everyone = population
@@ -59,12 +65,14 @@ def evaluate(experiment: Experiment, lab: Lab, population: Population, last: Epo
             member=entry.member, new=entry not in population[entry.side], gain=mean_of(samples)
         )
 
-    judge = Judge(experiment=experiment, lab=lab, population=population, last=last)
+    judge = Judge(
+        experiment=experiment, lab=lab, population=population, challengers=challengers, last=last
+    )
     return Evaluation(
         value={side: mean_of(payoffs[side.player]) for side in Side},
         gains={side: list(map(gain, everyone[side], by_side[side])) for side in Side},
         regret=regret_of(list(by_side.values()), max(experiment.resamples, 1000), seed),
-        verdict=judge.verdict("epoch_limit"),
+        verdict=judge.verdict("epoch_limit")[0],
     )
 
 

@@ -91,6 +91,11 @@ class Game(Settings, ABC):
         return "payoff"
 
     @property
+    def horizon(self) -> int | None:
+        """The steps in an episode, if they are known. A run estimates its time from them."""
+        return None
+
+    @property
     def batch_size(self) -> int:
         """How many episodes are best played at once."""
         return 256

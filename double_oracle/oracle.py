@@ -108,6 +108,10 @@ class Oracle(Settings, ABC):
         """Whether a request may name this control."""
         return False
 
+    def planned_steps(self, game: Game, side: Side) -> int:
+        """About how many game steps a response takes, for the run's estimate of its time."""
+        return 0
+
     @property
     def cores(self) -> int:
         return 1

@@ -110,12 +110,14 @@ class Verdict(Settings, kind="Verdict", configurable=False):
     """The answer that a run ends with.
 
     episodes: the held-out episodes behind each figure, or None where the figures are exact.
+    challenged: whether new attackers were made for it. If not, only known ones were tried.
     """
 
     stop_reason: StopReason
     opening: Standing
     equilibrium: Standing
     episodes: Count | None
+    challenged: bool = True
     seconds: float
     finished: float
 
@@ -126,11 +128,13 @@ class Record:
 
     payoff_name: what the defender's payoff is, such as "final accuracy".
     config: the complete settings as gin text.
+    quick: whether it ran under --quick, which makes its figures meaningless.
     verdict: None until the run ends, and again while it is being extended.
     """
 
     payoff_name: str
     config: str
+    quick: bool = False
     members: dict[Side, list[Member]] = field(default_factory=lambda: {side: [] for side in Side})
     game: EmpiricalGame = field(default_factory=EmpiricalGame)
     history: list[Epoch] = field(default_factory=list)

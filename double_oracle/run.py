@@ -34,6 +34,12 @@ def advance(folder: RunFolder, executor: Executor, progress: Progress) -> Iterat
             folder.commit(*loop.epoch())
         else:
             last = record.history[-1]
-            judge = Judge(experiment=experiment, lab=lab, population=folder.population, last=last)
-            folder.conclude(judge.verdict(reason))
+            judge = Judge(
+                experiment=experiment,
+                lab=lab,
+                population=folder.population,
+                challengers=folder.challengers,
+                last=last,
+            )
+            folder.conclude(*judge.verdict(reason))
         yield record

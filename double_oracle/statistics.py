@@ -1,5 +1,6 @@
 """Standard errors and 95% intervals. A single sample is an exact payoff, and has neither."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,18 @@ from double_oracle.solvers.verification import is_constant_sum, rescaled
 
 def mean_of(samples: Floats) -> Estimate:
     """Student's t interval."""
-    mean, n = samples.mean(), len(samples)
-    margin = stdtrit(n - 1, 0.975) * samples.std(ddof=1) / np.sqrt(n) if n > 1 else 0
+    return weighted_mean_of([samples], [1.0])
+
+
+def weighted_mean_of(strata: Sequence[Floats], weights: Sequence[float]) -> Estimate:
+    """Of independent sets of episodes, with Welch and Satterthwaite's degrees of freedom."""
+    shares, sizes = np.array(weights), np.array([len(x) for x in strata])
+    mean = shares @ [x.mean() for x in strata]
+    variances = shares**2 * [x.var(ddof=1) if len(x) > 1 else 0 for x in strata] / sizes
+    margin = 0.0
+    if total := variances.sum():
+        freedom = 1 / ((variances / total) ** 2 / np.maximum(sizes - 1, 1)).sum()
+        margin = stdtrit(freedom, 0.975) * np.sqrt(total)
     return Estimate(mean=mean, low=mean - margin, high=mean + margin)
 
 

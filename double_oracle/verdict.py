@@ -1,7 +1,7 @@
 """The answer that a run ends with: each defence's worst case, new attackers included."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from double_oracle.exact import ExactGame
@@ -19,14 +19,19 @@ from double_oracle.sides import Side
 
 @dataclass(frozen=True, kw_only=True)
 class Judge:
-    """Attackers are trained, chosen and reported on three separate sets of episodes."""
+    """Attackers are trained, chosen and reported on three separate sets of episodes.
+
+    challengers: the new attackers of earlier verdicts, which are tried again.
+    """
 
     experiment: Experiment
     lab: Lab
     population: Population
+    challengers: Sequence[Entry]
     last: Epoch
 
-    def verdict(self, reason: StopReason) -> Verdict:
+    def verdict(self, reason: StopReason) -> tuple[Verdict, list[Entry]]:
+        """The verdict, and its own new attackers."""
         began = time.monotonic()
         defences = {
             "opening": self.population.mixture(Side.DEFENDER, [1.0]),
@@ -42,31 +47,35 @@ class Judge:
             occasion=self.last.number,
             stage="final",
         )
-        (worst,) = examiner.worst(self._attackers(defences, responses))
+        known = self.population.plus(self.challengers)
+        if passive := self.experiment.game.passive():
+            known = known.including(Side.ATTACKER, passive.label, passive)
+        attackers = self._with_new(known, defences, responses)[Side.ATTACKER]
+        (worst,) = examiner.worst(attackers)
 
-        strategy = self.experiment.game.passive()
-        passive = (
-            Entry(side=Side.ATTACKER, name=strategy.label, strategy=strategy) if strategy else None
-        )
-        pairs = [(name, x) for name in defences for x in (passive, worst[name]) if x is not None]
+        idle = next((x for x in attackers if x.strategy == passive), None)
+        pairs = [(name, x) for name in defences for x in (idle, worst[name]) if x is not None]
         episodes = self.experiment.final_episodes
         shown = examiner.report(pairs, episodes)
         opening, equilibrium = (
             Standing(
-                unattacked=shown[name, passive] if passive else None,
+                unattacked=shown[name, idle] if idle else None,
                 worst_case=shown[name, worst[name]],
                 curves=responses[name].curves if responses else {},
             )
             for name in defences
         )
-        return Verdict(
+        exact = isinstance(self.experiment.game, ExactGame)
+        verdict = Verdict(
             stop_reason=reason,
             opening=opening,
             equilibrium=equilibrium,
-            episodes=None if isinstance(self.experiment.game, ExactGame) else episodes,
+            episodes=None if exact else episodes,
+            challenged=exact or bool(responses),
             seconds=time.monotonic() - began,
             finished=time.time(),
         )
+        return verdict, attackers[len(known[Side.ATTACKER]) :]
 
     def _train(self, defences: Mapping[str, Mixture]) -> dict[str, Response]:
         if self.experiment.attacker is None:
@@ -84,20 +93,17 @@ class Judge:
         }
         return self.lab.train("final: training new attackers", jobs)
 
-    def _attackers(
-        self, defences: Mapping[str, Mixture], responses: Mapping[str, Response]
-    ) -> list[Entry]:
-        """The known ones, the passive one, the new ones with their yardsticks, and exact ones."""
-        known, game = self.population, self.experiment.game
-        passive = game.passive()
-        found = [(passive.label, passive)] if passive else []
-        for name, response in responses.items():
-            found += [(f"new-{x.label}-{name}", x) for x in response.strategies]
-        if isinstance(game, ExactGame):
+    def _with_new(
+        self, known: Population, defences: Mapping[str, Mixture], responses: Mapping[str, Response]
+    ) -> Population:
+        """Adds the trained attackers, their yardsticks, and an exact game's own best ones."""
+        found = [
+            (f"new-{x.label}-{name}", x) for name in responses for x in responses[name].strategies
+        ]
+        if isinstance(game := self.experiment.game, ExactGame):
             for name, defence in defences.items():
-                found.append(
-                    (f"exact-{name}", game.best_response(Side.ATTACKER, defence, spiteful=True))
-                )
+                best = game.best_response(Side.ATTACKER, defence, spiteful=True)
+                found.append((f"exact-{name}", best))
         for name, strategy in found:
             known = known.including(Side.ATTACKER, name, strategy)
-        return known[Side.ATTACKER]
+        return known

@@ -11,9 +11,11 @@ from torch import Tensor
 from double_oracle.arrays import Floats
 from double_oracle.checking import Count, Quick
 from double_oracle.control import Control
+from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
 from double_oracle.oracle import Request, Response
 from double_oracle.record import Curve
+from double_oracle.sides import Side
 from double_oracle.spaces import Box, Discrete
 from double_oracle.strategy import Policy, Strategy
 
@@ -77,6 +79,13 @@ class ConstantSearch(ControlOracle, kind="ConstantSearch"):
         control = self.control_for(request)
         best, curve = self.search(request, control)
         return Response(strategy=best, curves={"search": curve})
+
+    def planned_steps(self, game: Game, side: Side) -> int:
+        return self.steps_for(self._first_control(game, side), game.horizon or 0)
+
+    def steps_for(self, control: Control, horizon: int) -> int:
+        # Each stage costs two thirds of the one before.
+        return round(2.3 * len(self._candidates(control, 0)) * self.first_episodes * horizon)
 
     def search(self, request: Request, control: Control) -> tuple[Constant, Curve]:
         """The best constant, and the leader's mean score after each stage."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from double_oracle.control import Control
+from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.oracle import Request
 from double_oracle.strategy import Observation
@@ -96,6 +97,8 @@ def roll_out(
             break
         decided.append(live[:, None] & (everyone if seen.acting is None else seen.acting))
         choices.append(choose(seen))
+        if not choices[-1].isfinite().all():
+            raise UserError(f"The {side}'s learner has diverged. Lower its learning rates.")
         step = match.step({side: control.apply(choices[-1])})
         rewards.append(request.rewards(step))
         lengths += live

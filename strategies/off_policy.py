@@ -9,9 +9,11 @@ from torch import Tensor
 
 from double_oracle.checking import Bounds, Count, Positive, Quick, Share
 from double_oracle.control import Control
+from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
 from double_oracle.oracle import Request, Response
 from double_oracle.record import Curve
+from double_oracle.sides import Side
 from double_oracle.strategy import Observation, Policy, Strategy
 
 from .choosing import ControlOracle
@@ -84,6 +86,13 @@ class OffPolicy(ControlOracle, ABC):
     def agent(
         self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
     ) -> Agent: ...
+
+    def planned_steps(self, game: Game, side: Side) -> int:
+        horizon = game.horizon or 0
+        steps = self.steps + (self.checkpoints + 1) * self.choosing_episodes * horizon
+        return steps + (
+            self.search.steps_for(self._first_control(game, side), horizon) if self.search else 0
+        )
 
     def respond(self, request: Request) -> Response:
         control = self.control_for(request)

@@ -14,7 +14,7 @@ from double_oracle.errors import UserError
 from double_oracle.executors import open_executor
 from double_oracle.lab import Lab
 from double_oracle.population import Entry, Population
-from double_oracle.reporting import audits
+from double_oracle.reporting import audits, wording
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.sides import Side
 from double_oracle.store import files
@@ -47,6 +47,8 @@ def main(arguments: argparse.Namespace) -> None:
             files.write(out / "worst-attackers" / file_name(number, defence.name), attacker)
             terminal.table(audits.by_attack(found[-1], game.payoff_name))
         terminal.table(audits.overview(found, game.payoff_name))
+        if arguments.quick:
+            terminal.warn(wording.QUICK)
         terminal.heading(f"Saved in {out}")
 
 
@@ -71,7 +73,10 @@ def _defence(game: Auditable, text: str, trust: bool) -> tuple[str, Strategy, li
             saved = Population(load_strategies([path], game, trust=trust))
             history = read_record(path, Manifest.read(path)).history
             mixture = saved.mixture(Side.DEFENDER, history[-1].equilibrium[Side.DEFENDER])
-            return "equilibrium", mixture, saved[Side.ATTACKER]
+            new = load_strategies(
+                [path / x for x in Manifest.read(path).challengers], game, trust=trust
+            )
+            return "equilibrium", mixture, [*saved[Side.ATTACKER], *new]
         if path.suffix == ".pkl":
             (entry,) = load_strategies([path], game, trust=trust)
             if entry.side is not Side.DEFENDER:

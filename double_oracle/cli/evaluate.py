@@ -31,7 +31,11 @@ def main(arguments: argparse.Namespace) -> None:
         for number, (run, experiment) in enumerate(zip(runs, experiments, strict=True), start=1):
             record = run.record
             terminal.heading(f"Run {number}: {run.path}, after epoch {len(record.history)}")
-            found.append(each := evaluate(experiment, lab, run.population, record.history[-1]))
+            found.append(
+                each := evaluate(
+                    experiment, lab, run.population, run.challengers, record.history[-1]
+                )
+            )
             terminal.table(evaluations.gains(record, each))
             terminal.table(tables.worst_attacks(each.verdict))
             terminal.table(tables.answer(record, each.verdict))

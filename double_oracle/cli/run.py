@@ -8,6 +8,7 @@ from pathlib import Path
 
 from double_oracle.cli.starting import load_experiment, new_folder
 from double_oracle.executors import open_executor
+from double_oracle.forecast import forecast
 from double_oracle.reporting.board import Board
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.run import advance
@@ -31,6 +32,10 @@ def main(arguments: argparse.Namespace) -> None:
         except BaseException as stop:
             command = _resume_command(folder.path, arguments)
             stop.add_note(f"All finished work is saved. To continue:\n  {command}")
+            if isinstance(stop, Exception):
+                stop.add_note(
+                    f"If a setting must change, start a new run with --strategies {folder.path}"
+                )
             raise
 
 
@@ -38,7 +43,7 @@ def _create(arguments: argparse.Namespace) -> RunFolder:
     """Everything that can be checked is, before the folder exists."""
     path, experiment = new_folder(arguments), load_experiment(arguments)
     saved = load_strategies(arguments.strategies, experiment.game, trust=arguments.trust_pickles)
-    return RunFolder.create(path, Setup.of(experiment, saved))
+    return RunFolder.create(path, Setup.of(experiment, saved), quick=arguments.quick)
 
 
 def _drive(folder: RunFolder, workers: int | None) -> None:
@@ -55,6 +60,10 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
             workers=executor.workers,
             time_limit=folder.stopping.seconds_left,
         )
+        if record.verdict is None and (changes := folder.manifest.changed_versions()):
+            terminal.warn(f"{'; '.join(changes)}. Results may differ from an unbroken run's.")
+        if len(record.history) < 2 and record.verdict is None and experiment.time_limit is None:
+            terminal.forecast(forecast(experiment, executor.workers))
         board.show(record)
         for _ in advance(folder, executor, terminal.progress):
             if record.verdict is None:

@@ -1,6 +1,7 @@
 """From config names, --set texts and flags to a checked object."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TypeVar, cast
@@ -36,6 +37,7 @@ def load(
     """
     name = root.kind or root.__name__
     written = [binding for config in configs for binding in read_config(config)]
+    written = _with_quick_scope(written, quick)
     written += map(parse_override, bindings)
     for setting, value in flags.items():
         written.append(Binding((), name, setting, value, Place("--" + setting.replace("_", "-"))))
@@ -51,3 +53,10 @@ def load(
     result = builder.build(Reference((), name, Place(", ".join(map(str, configs)) or "No config")))
     check_effects(written, builder)
     return cast(T, result)
+
+
+def _with_quick_scope(written: list[Binding], quick: bool) -> list[Binding]:
+    """`quick/Kind.setting` is `Kind.setting` under --quick, where it beats the other lines."""
+    marked = [replace(x, scope=x.scope[1:]) for x in written if x.scope[:1] == ("quick",)]
+    others = [x for x in written if x.scope[:1] != ("quick",)]
+    return others + marked if quick else others

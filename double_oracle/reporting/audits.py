@@ -41,19 +41,18 @@ def overview(audits: Sequence[Audit], payoff_name: str) -> Table:
     digits = _digits(audits)
     return Table(
         title=f"Held-out {payoff_name} of each defence",
-        header=("Defence", "Unattacked", "Usual attacks", "Worst case [95%]", "Under"),
+        header=("Defence", "Unattacked", "Usual attacks", "Worst case [95% interval]"),
         rows=[
             (
                 x.defence.name,
                 digits.number(x.unattacked.payoff.mean) if x.unattacked else "",
                 digits.number(x.usual_worst.payoff.mean),
                 digits.estimate(x.worst_case.payoff),
-                x.worst_case.attacker.name,
             )
             for x in audits
         ],
         figures=(1, 2, 3),
-        note="A stronger attacker than the worst found may exist.",
+        note="Each worst attack was chosen on other episodes. A stronger one may exist.",
     )
 
 

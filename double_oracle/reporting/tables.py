@@ -107,6 +107,9 @@ def answer(record: Record, verdict: Verdict) -> Table:
     basis = (
         f" on {wording.count(episodes, 'held-out episode')}" if episodes else ", computed exactly"
     )
+    notes = [wording.QUICK] * record.quick
+    if not verdict.challenged:
+        notes.append("Experiment.attacker is None, so only the known attackers were tried.")
     labels = {"opening": f"opening ({record.names(Side.DEFENDER)[0]})"}
     rows: list[tuple[str, ...]] = []
     for defence, standing in wording.standings(verdict).items():
@@ -119,6 +122,7 @@ def answer(record: Record, verdict: Verdict) -> Table:
         header=("Defence", "Attack", "Mean [95% interval]" if episodes else "Payoff"),
         rows=rows,
         figures=(2,),
+        note=" ".join(notes),
     )
 
 

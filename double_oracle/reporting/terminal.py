@@ -67,6 +67,17 @@ class Terminal:
             f"Up to {count(epochs, 'epoch')}{limit} on {count(workers, 'worker')}. "
             f"Values are the {wording.payoff_label(record, Side.DEFENDER)}, with 95% intervals."
         )
+        if record.quick:
+            self.warn(wording.QUICK)
+
+    def warn(self, text: str) -> None:
+        self._say(text, "yellow")
+
+    def forecast(self, seconds: float | None) -> None:
+        if seconds is not None:
+            self._say(
+                f"Estimated time: about {duration(seconds)}, from timing the opening strategies."
+            )
 
     def progress(self, stage: str, done: int, total: int) -> None:
         now, name, last = self._clock(), self._clean(stage), self._stage

@@ -11,6 +11,7 @@ from double_oracle.record import Estimate, Record, Standing, Verdict
 from double_oracle.sides import Side
 
 YARDSTICK = "best constant action"
+QUICK = "--quick cuts every budget and may shorten the game: do not quote these figures."
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def duration(seconds: float) -> str:
     if minutes < 10 and rest:
         return f"{minutes} min {rest} s"
     minutes = round(seconds / 60)
+    if minutes >= 72 * 60:
+        return f"{minutes / (24 * 60):,.0f} days"
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60:02} min"
 
 

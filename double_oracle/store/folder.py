@@ -37,7 +37,7 @@ class RunFolder(SavedRun):
             raise
 
     @classmethod
-    def create(cls, path: Path, setup: Setup) -> Self:
+    def create(cls, path: Path, setup: Setup, *, quick: bool = False) -> Self:
         """The folder appears whole or not at all."""
         refuse_existing(path)
         game = setup.experiment.game
@@ -51,6 +51,7 @@ class RunFolder(SavedRun):
                 game=game.name,
                 data=data,
                 payoff_name=game.payoff_name,
+                quick=quick,
                 epoch_limit=setup.experiment.epochs,
                 configs=(files.write(draft / _CONFIG, config),),
                 setup=name,
@@ -84,10 +85,16 @@ class RunFolder(SavedRun):
         )
         self.journal.clear()
 
-    def conclude(self, verdict: Verdict) -> None:
-        name = f"record/verdict-{len(self.record.history):04d}.pkl"
+    def conclude(self, verdict: Verdict, challengers: Sequence[Entry]) -> None:
+        name, game = f"record/verdict-{len(self.record.history):04d}.pkl", self.experiment.game
+        saved = {
+            f"challengers/{file_name(place, entry.name)}": pack_strategy(entry, game)
+            for place, entry in enumerate(challengers, start=len(self.challengers))
+        }
         self.record.verdict = verdict
-        self._save({name: pack("verdict", verdict)}, verdict=name)
+        self.challengers.extend(challengers)
+        listed = (*self.manifest.challengers, *saved)
+        self._save(saved | {name: pack("verdict", verdict)}, verdict=name, challengers=listed)
         self.journal.clear()
 
     def set_epoch_limit(self, epochs: int) -> None:
@@ -129,8 +136,7 @@ class RunFolder(SavedRun):
 
     def _save(self, contents: Mapping[str, bytes], **changes: Any) -> None:
         old = self.manifest
-        replaced = (getattr(old, name) for name in ("states", "verdict") if name in changes)
-        outdated = set(filter(None, replaced))
+        outdated = {old.states} if old.states and "states" in changes else set()
         kept = {name: digest for name, digest in old.checksums.items() if name not in outdated}
         written = {
             name: files.write(self.path / name, content) for name, content in contents.items()

@@ -23,7 +23,8 @@ class Manifest(Settings):
     epoch_limit: the cap in force, which a resume may have raised.
     extended_after: the epoch after which patience and the time limit began anew.
     configs: the checksums of every config.gin that the run has written.
-    checksums: of every file named below.
+    challengers: the new attackers of every verdict so far.
+    checksums: of every file of the run, outdated verdicts included.
     """
 
     format: Count = FORMAT
@@ -31,18 +32,27 @@ class Manifest(Settings):
     game: str
     data: str
     payoff_name: str
+    quick: bool = False
     epoch_limit: Count
     extended_after: Natural = 0
     configs: tuple[str, ...]
     setup: str
     epochs: tuple[str, ...] = ()
     strategies: tuple[str, ...] = ()
+    challengers: tuple[str, ...] = ()
     states: str | None = None
     verdict: str | None = None
     checksums: Mapping[str, str]
 
     def validate(self) -> None:
-        for name in (self.setup, *self.epochs, *self.strategies, self.states, self.verdict):
+        for name in (
+            self.setup,
+            *self.epochs,
+            *self.strategies,
+            *self.challengers,
+            self.states,
+            self.verdict,
+        ):
             if name is not None and (
                 name not in self.checksums or name[:1] == "/" or ".." in name.split("/")
             ):
@@ -65,6 +75,15 @@ class Manifest(Settings):
             return cls(**data)
         except (UserError, TypeError) as error:
             raise UserError(f"{path} is damaged ({error}).") from None
+
+    def changed_versions(self) -> list[str]:
+        """What has been upgraded or downgraded since the run began, in words."""
+        now = installed_versions()
+        return [
+            f"{name} {then} is now {now[name]}"
+            for name, then in self.versions.items()
+            if now.get(name, then) != then
+        ]
 
     def write(self, folder: Path) -> None:
         files.write(folder / NAME, files.as_json(settings_of(self)))

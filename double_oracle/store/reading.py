@@ -7,7 +7,7 @@ from double_oracle.store.manifest import Manifest
 
 
 def read_record(folder: Path, manifest: Manifest, config: str = "") -> Record:
-    record = Record(payoff_name=manifest.payoff_name, config=config)
+    record = Record(payoff_name=manifest.payoff_name, config=config, quick=manifest.quick)
     for name in manifest.epochs:
         record.append(manifest.open(folder, name, "epoch").value(trust=False))
     if manifest.verdict is not None:

@@ -53,10 +53,14 @@ class SavedRun:
         if game.load() != manifest.data:
             raise UserError(f"The game's data are not those that {path} was started with.")
         self.record = read_record(path, manifest, self.setup.config())
-        self.population = Population(
-            unpack_strategy(manifest.open(path, name, "strategy"), path / name, game, trust=trust)
-            for name in manifest.strategies
-        )
+
+        def entry(name: str) -> Entry:
+            return unpack_strategy(
+                manifest.open(path, name, "strategy"), path / name, game, trust=trust
+            )
+
+        self.population = Population(map(entry, manifest.strategies))
+        self.challengers = [entry(name) for name in manifest.challengers]
         self.states: dict[Side, Any] = {}
         if manifest.states is not None:
             states = manifest.open(path, manifest.states, "states").value(trust=trust)

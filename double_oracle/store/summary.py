@@ -29,6 +29,7 @@ def summarise(record: Record) -> dict[str, Any]:
         "format": FORMAT,
         "epochs": len(history),
         "stop_reason": verdict and verdict.stop_reason,
+        "quick": record.quick,
         "payoff_name": record.payoff_name,
         "final": final(verdict) if verdict else None,
         "strategies": {side: record.names(side) for side in Side},
@@ -47,6 +48,7 @@ def final(verdict: Verdict) -> dict[str, Any]:
 
 def _epoch(epoch: Epoch) -> dict[str, Any]:
     trials = epoch.trials
+    gains = {side: trials[side].gain.mean if side in trials else None for side in Side}
     return {
         "epoch": epoch.number,
         "value": {side: value.mean for side, value in epoch.value.items()},
@@ -54,7 +56,7 @@ def _epoch(epoch: Epoch) -> dict[str, Any]:
         "value_interval": _intervals(epoch.value),
         "regret": settings_of(epoch.regret),
         **({} if epoch.nash_conv is None else {"nash_conv": epoch.nash_conv}),
-        "gain": {side: trials[side].gain.mean if side in trials else None for side in Side},
+        "gain": gains if epoch.number > 1 else None,
         "equilibrium": {side: weights.tolist() for side, weights in epoch.equilibrium.items()},
         "responses": {side: _trial(trial) for side, trial in trials.items()},
         "seconds": epoch.seconds,

@@ -1,24 +1,30 @@
-"""Poisoning against robust aggregation in simulated federated learning."""
+"""Poisoning against robust aggregation in simulated federated learning.
 
-from .attacks import IPM, NoAttack, Reversal
+The rules, attacks, models and data sets are in the sub-packages of those names.
+"""
+
+# Helpers still import these from here.
+from .attacks import IPM, NoAttack, Reversal  # noqa
 from .classification import Classification
-from .controls import Always, Dials, Menu
-from .data import SmallMnist
+from .controls import Always, AtRandom, Dials, Menu
 from .game import Federated
-from .models import Mlp
-from .rules import Clipped, Krum
+from .models import Mlp  # noqa
+from .observations import LastLayer, Summary
+from .payoffs import FinalAccuracy, FinalLoss, MeanAccuracy
+from .rules import Clipped, Krum  # noqa
+from .shards import GrowingPool
 
 __all__ = [
-    "IPM",
     "Always",
+    "AtRandom",
     "Classification",
-    "Clipped",
     "Dials",
     "Federated",
-    "Krum",
+    "FinalAccuracy",
+    "FinalLoss",
+    "GrowingPool",
+    "LastLayer",
+    "MeanAccuracy",
     "Menu",
-    "Mlp",
-    "NoAttack",
-    "Reversal",
-    "SmallMnist",
+    "Summary",
 ]

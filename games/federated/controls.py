@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from double_oracle.arrays import Floats
@@ -140,6 +141,26 @@ class Menu(TacticControl, kind="Menu"):
 
     def describe(self, choices: Tensor) -> str:
         return most_chosen(choices, [option.describe() for option in self.options])
+
+
+class AtRandom(Strategy, kind="AtRandom"):
+    """A uniformly random option of the menu in each round."""
+
+    menu: Menu
+
+    def start(self, luck: Luck) -> Policy:
+        draws = luck.fork("option")
+        return lambda view: self.menu.apply(
+            torch.from_numpy(draws.integers(len(self.menu.options), 1))
+        )
+
+    @property
+    def label(self) -> str:
+        return "at-random"
+
+    def describe(self) -> str:
+        names = ", ".join(dict.fromkeys(option.label for option in self.menu.options))
+        return f"A random one of {len(self.menu.options)} options each round: {names}"
 
 
 def _combinations(tactic: Tactic, values: Mapping[str, Sequence[float]]) -> list[Tactic]:

@@ -50,8 +50,8 @@ class Federated(Auditable, kind="Federated"):
     test_every: Count = 1
     knowledge: Knowledge = "all"
     attacker_sees: AttackerView = Summary()
-    defences: tuple[Rule, ...] = (Krum(),)
-    attacks: tuple[Attack, ...] = (NoAttack(),)
+    defences: tuple[Rule | Strategy, ...] = (Krum(),)
+    attacks: tuple[Attack | Strategy, ...] = (NoAttack(),)
     defender_controls: tuple[TacticControl, ...] = ()
     attacker_controls: tuple[TacticControl, ...] = ()
     audit_attacks: tuple[Attack, ...] | None = None
@@ -87,8 +87,8 @@ class Federated(Auditable, kind="Federated"):
         return Seats(observation=space, action=None)
 
     def opening(self, side: Side) -> Sequence[Strategy]:
-        tactics: Sequence[Tactic] = self.defences if side is Side.DEFENDER else self.attacks
-        return [Always(tactic=tactic) for tactic in tactics]
+        players = self.defences if side is Side.DEFENDER else self.attacks
+        return [x if isinstance(x, Strategy) else Always(tactic=x) for x in players]
 
     def start(self, luck: Luck) -> Training:
         return Training(self, luck, test=self._test)
@@ -133,6 +133,10 @@ class Federated(Auditable, kind="Federated"):
         return self.payoff.NAME
 
     @property
+    def horizon(self) -> int:
+        return self.rounds
+
+    @property
     def batch_size(self) -> int:
         return self.episodes_at_once
 
@@ -151,22 +155,25 @@ class Federated(Auditable, kind="Federated"):
         return twin
 
     def _check_tactics(self, side: Side, players: Iterable[Strategy | Control]) -> None:
-        tactics: list[Tactic] = []
         for part in parts_of(tuple(players)):
             if isinstance(part, Always):
-                tactics.append(part.tactic)
+                self._check_tactic(side, part.tactic)
             elif isinstance(part, TacticControl):
-                tactics.extend(part.extremes())
-        for tactic in tactics:
-            if not isinstance(tactic, Rule if side is Side.DEFENDER else Attack):
-                raise UserError(
-                    f"The {side} cannot play {tactic.label}, which is the other side's."
-                )
-            if isinstance(tactic, Rule):
-                tactic.check(self.per_round)
-            elif isinstance(tactic, Attack) and tactic.knowledge == "all" != self.knowledge:
-                self.refuse(
-                    "knowledge",
-                    f"= 'own' allows only the attacker's own data, but this attack uses more: "
-                    f"{tactic.describe()}. Limit the attack, or set knowledge = 'all'.",
-                )
+                for tactic in part.extremes():
+                    try:
+                        self._check_tactic(side, tactic)
+                    except UserError as error:
+                        setting = "ranges" if isinstance(part, Dials) else "values"
+                        part.refuse(setting, f"of the {side} offers an impossible choice: {error}")
+
+    def _check_tactic(self, side: Side, tactic: Tactic) -> None:
+        if not isinstance(tactic, Rule if side is Side.DEFENDER else Attack):
+            raise UserError(f"The {side} cannot play {tactic.label}, which is the other side's.")
+        if isinstance(tactic, Rule):
+            tactic.check(self.per_round)
+        elif isinstance(tactic, Attack) and tactic.knowledge == "all" != self.knowledge:
+            self.refuse(
+                "knowledge",
+                f"= 'own' allows only the attacker's own data, but this attack uses more: "
+                f"{tactic.describe()}. Limit the attack, or set knowledge = 'all'.",
+            )

@@ -18,7 +18,8 @@ def test_rock_paper_scissors(tmp_path):
     assert summary["equilibrium"] == {
         side: pytest.approx([1 / 3] * 3) for side in (DEFENDER, ATTACKER)
     }
-    assert [epoch["gain"]["attacker"] for epoch in summary["history"][:3]] == [None, 1, 1]
+    assert summary["history"][0]["gain"] is None
+    assert [epoch["gain"]["attacker"] for epoch in summary["history"][1:3]] == [1, 1]
     assert summary["final"]["opening"]["worst_case"] == {"mean": -1, "low": -1, "high": -1}
     assert summary["final"]["opening"]["unattacked"] is None
     assert summary["final"]["equilibrium"]["worst_case"]["mean"] == pytest.approx(0, abs=0.01)

@@ -94,3 +94,17 @@ def test_dqn_values_the_online_networks_best_legal_option_with_the_target(later,
     agent.target.start_at(torch.tensor([0, -90 * later, later, -90 * later]))
     agent.update(one_transition(torch.tensor([0]), [[True, True, False]]), progress=1)
     assert agent.network.biases[-1][0, 0, 1].sign() == moves
+
+
+def test_td3_smooths_its_target_with_clipped_noise():
+    control, seen = Direct(action=Box(shape=(1,), low=-1, high=1)), []
+    agent = TD3(target_noise=0.2, target_noise_clip=0.5).agent(1, control, None, seeded())
+    agent.target_actor.start_at(torch.zeros(1))
+    critics, agent.target_critics = (
+        agent.target_critics,
+        lambda x: seen.append(x[:, 1]) or critics(x),
+    )
+    batch = Transitions(*(x.expand(2000, *x.shape[1:]) for x in one_transition(torch.zeros(1, 1))))
+    agent.update(batch, progress=1)
+    assert seen[0].std() == pytest.approx(0.2, abs=0.01)
+    assert seen[0].abs().max() == 0.5

@@ -69,3 +69,18 @@ def test_an_unsupported_pair_is_refused_before_training(learner, game, offered):
         UserError, match=f"cannot play the attacker of {game.name}.* offer {offered}"
     ):
         toy_experiment(game, defender=None, attacker=learner)
+
+
+def test_searching_training_and_choosing_use_different_episodes(monkeypatch):
+    seeds, start = [], Aim.start
+    monkeypatch.setattr(
+        Aim, "start", lambda self, luck: seeds.append(luck.seed) or start(self, luck)
+    )
+    TD3(steps=64, checkpoints=1).respond(request_for(Aim(), DEFENDER))
+    search, choose, train = dict.fromkeys(seeds)
+    assert (seeds[0], seeds[-2], seeds[-1]) == (search, train, choose)
+
+
+def test_a_learner_that_diverges_says_so():
+    with pytest.raises(UserError, match=r"diverged"):
+        TD3(steps=300, search=None, actor_learning_rate=1e30).respond(request_for(Aim(), DEFENDER))

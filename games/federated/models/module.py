@@ -58,7 +58,10 @@ class _ModuleNetwork(Network):
         self._parameters = _trainable(self._module)
         self._sizes = [parameter.numel() for parameter in self._parameters]
         self.size = sum(self._sizes)
-        layers = ([x for x in layer.parameters(recurse=False) if x.requires_grad] for layer in self._module.modules())
+        layers = (
+            [x for x in layer.parameters(recurse=False) if x.requires_grad]
+            for layer in self._module.modules()
+        )
         last = [own for own in layers if own][-1]
         self.last_layer = slice(self.size - sum(x.numel() for x in last), self.size)
         for norm in self._norms:
@@ -75,7 +78,9 @@ class _ModuleNetwork(Network):
     @torch.no_grad()
     def logits(self, weights: Tensor, inputs: Tensor, calibration: Tensor) -> Tensor:
         rows = []
-        for own, examples in zip(weights, inputs.expand(len(weights), *inputs.shape[1:]), strict=True):
+        for own, examples in zip(
+            weights, inputs.expand(len(weights), *inputs.shape[1:]), strict=True
+        ):
             with self._users_code(seed=0):
                 self._adopt(own).eval()
                 if self._norms:
@@ -84,7 +89,7 @@ class _ModuleNetwork(Network):
                 rows.append(torch.cat([self._forward(piece) for piece in pieces]).T)
         return torch.stack(rows)
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def sgd_updates(self, weights: Tensor, batches: Examples, rate: float, luck: Luck) -> Tensor:
         episodes, clients, size = batches.labels.shape
         # No piece is left with the single example that batch normalisation refuses.
@@ -96,15 +101,21 @@ class _ModuleNetwork(Network):
                 for client, update in enumerate(updates[episode]):
                     inputs, labels = (x[episode, client].tensor_split(pieces) for x in batches)
                     for piece, truth in zip(inputs, labels, strict=True):
-                        loss = nn.functional.cross_entropy(self._forward(piece), truth, reduction="sum")
-                        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+                        loss = nn.functional.cross_entropy(
+                            self._forward(piece), truth, reduction="sum"
+                        )
+                        gradients = torch.autograd.grad(
+                            loss, self._parameters, materialize_grads=True
+                        )
                         for part, gradient in zip(self._parts(update), gradients, strict=True):
                             part.add_(gradient, alpha=-rate / size)
         return updates
 
     def _parts(self, vector: Tensor) -> list[Tensor]:
         pieces = vector.split_with_sizes(self._sizes)
-        return [x.view(parameter.shape) for x, parameter in zip(pieces, self._parameters, strict=True)]
+        return [
+            x.view(parameter.shape) for x, parameter in zip(pieces, self._parameters, strict=True)
+        ]
 
     def _adopt(self, weights: Tensor) -> nn.Module:
         for parameter, part in zip(self._parameters, self._parts(weights), strict=True):
@@ -141,7 +152,9 @@ class _ModuleNetwork(Network):
             logits = self._forward(torch.randn(_PROBE, *self._shape))
         if not isinstance(logits, Tensor) or logits.shape != (_PROBE, self._classes):
             found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-            raise UserError(f"for {_PROBE} examples it gave {found}, not [{_PROBE}, {self._classes}].")
+            raise UserError(
+                f"for {_PROBE} examples it gave {found}, not [{_PROBE}, {self._classes}]."
+            )
         if not logits.requires_grad:
             raise UserError("it has no trainable parameter.")
         for name, buffer in module.named_buffers():
@@ -162,7 +175,9 @@ class _ModuleNetwork(Network):
         except Exception as error:
             name = self._model.kind or type(self._model).__name__
             shape = "x".join(map(str, self._shape))
-            raise UserError(f"The model {name} fails on {shape} inputs: {explain(error)}") from error
+            raise UserError(
+                f"The model {name} fails on {shape} inputs: {explain(error)}"
+            ) from error
 
 
 def _trainable(module: nn.Module) -> list[nn.Parameter]:

@@ -44,6 +44,7 @@ def test_one_worker_two_workers_and_a_killed_run_agree(tmp_path, capsys):
     assert f"{summary(one)['final']['equilibrium']['worst_case']['mean']:.3f}" in printed
     assert f"--logdir {one}" in printed
     assert "\x1b" not in printed
+    assert (printed.count("--quick cuts"), summary(one)["quick"]) == (2, True)
     assert load(Experiment, [one / "config.gin"]) == load(
         Experiment, ["fl_krum"], flags={"epochs": 3, "seed": 4}, quick=True
     )

@@ -20,6 +20,7 @@ KRUM = ["--config", "fl_krum.gin"]
         ([*KRUM, "--set", "TD3.discount=1.5"], "at most 1, not 1.5"),
         ([*KRUM, "--set", "Krum.f=4"], "2f + 3 = 11"),
         ([*KRUM, "--set", "Federated.per_round=6"], "2f + 3"),
+        ([*KRUM, "--set", "Federated.per_round=9"], "Menu.values of the defender offers"),
         ([*KRUM, "--set", "Federated.clients=4000"], "no data"),
         ([*KRUM, "--set", "Federated.attacker_controls=[]"], "TD3 cannot play the attacker"),
         ([*KRUM, "--seed", "-1"], "--seed"),

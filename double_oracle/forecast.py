@@ -1,0 +1,52 @@
+"""Estimates how long a run will take, before it has finished an epoch."""
+
+import time
+
+from double_oracle.executors.threads import one_thread
+from double_oracle.experiment import Experiment
+from double_oracle.luck import Luck
+from double_oracle.sides import Side
+from double_oracle.simulation import Match
+
+_PROBE_SECONDS = 0.3
+
+
+def forecast(experiment: Experiment, workers: int) -> float | None:
+    """Seconds to the answer, if every response is admitted and costs as the opening ones do.
+
+    None if the game does not know the length of its episodes.
+    """
+    game, turns = experiment.game, experiment.epochs - 1
+    if game.horizon is None:
+        return None
+    sizes = {side: len(game.opening(side)) + turns * (side in experiment.oracles) for side in Side}
+    training = {
+        side: oracle.planned_steps(game, side) for side, oracle in experiment.oracles.items()
+    }
+    episodes = (
+        (sizes[Side.DEFENDER] + 2) * sizes[Side.ATTACKER] * experiment.cell_episodes
+        + (5 * turns + 6) * experiment.trial_episodes
+        + 4 * experiment.final_episodes
+    )
+    # There are two training jobs at a time, so more than two workers do not hasten them.
+    each_turn = max(training.values(), default=0) if workers > 1 else sum(training.values())
+    final = training.get(Side.ATTACKER, 0) * (1 if workers > 1 else 2)
+    steps = episodes * game.horizon / workers + turns * each_turn + final
+    return steps * _seconds_a_step(experiment)
+
+
+def _seconds_a_step(experiment: Experiment) -> float:
+    """For one episode. The last opening strategies play, since the first attacker often idles."""
+    game = experiment.game
+    luck = Luck(0, range(min(game.batch_size, experiment.cell_episodes)))
+    with one_thread():
+        match, times = Match(game, {side: game.opening(side)[-1] for side in Side}, luck), [0.0]
+        while match.live.any() and sum(times) < _PROBE_SECONDS:
+            began = time.process_time()
+            for side in Side:
+                _ = match.view(side).observation
+            match.step()
+            times.append(time.process_time() - began)
+    # The first step also warms caches, and counts only if it is the only one.
+    counted = times[2:] or times[1:]
+    return sum(counted) / len(counted) / len(luck)

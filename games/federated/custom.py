@@ -1,0 +1,179 @@
+"""Decorators that turn a user's plain functions into rules, attacks, models and data sets.
+
+Each gives a class whose kind is the function's name, and whose settings are the function's
+further parameters. So `my_rule(tau=2)` in Python is `@my_rule()` with `my_rule.tau = 2` in gin.
+"""
+
+import inspect
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from double_oracle.errors import UserError
+from double_oracle.global_random import seeded
+from double_oracle.settings import Settings, hints_of
+from double_oracle.user_modules import explain
+
+from .attacks import Attack, Intel, Knowledge
+from .data import Data, Dataset
+from .models import TorchModel
+from .rules import Rule, Server
+from .tactics import Knobs, Tactic
+
+T = TypeVar("T", bound="_Function")
+
+
+def rule(function: Callable[..., Tensor]) -> type[Rule]:
+    """For `function(updates [n, d], ...) -> [d]`. Every update is finite, and n is at least 1."""
+    return _wrap(_FunctionRule, function, given=1)
+
+
+def attack(function: Callable[..., Tensor]) -> type[Attack]:
+    """For `function(known [k, d], m, ...) -> [d] or [m, d]`: what the m malicious clients send.
+
+    known: the honest updates, or under `knows="own"` what its own clients would honestly send.
+    """
+    return _wrap(_FunctionAttack, function, given=2)
+
+
+def model(function: Callable[..., nn.Module]) -> type[TorchModel]:
+    """For `function(input_shape, classes, ...) -> torch.nn.Module`."""
+    return _wrap(_FunctionModel, function, given=2)
+
+
+def dataset(function: Callable[..., Any]) -> type[Dataset]:
+    """For `function(...) -> (train inputs, train labels, test inputs, test labels)`."""
+    return _wrap(_FunctionDataset, function, given=0)
+
+
+class _Function(Settings):
+    function: ClassVar[Callable[..., Any]]
+    PARAMETERS: ClassVar[tuple[str, ...]]
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.PARAMETERS}
+
+    def call(self, seed: int, *given: Any, **changed: Any) -> Any:
+        try:
+            with seeded(seed):
+                return type(self).function(*given, **(self.arguments() | changed))
+        except Exception as error:
+            raise UserError(f"Your function {self.kind} failed: {explain(error)}") from error
+
+
+class _FunctionTactic(_Function, Tactic):
+    def vectors(
+        self, seed: int, knobs: Knobs, row: int, shapes: list[tuple[int, ...]], *given: Any
+    ) -> Tensor:
+        """The function's result for one episode, which must have one of `shapes`."""
+        turned = {name: type(self.knobs[name])(knobs[name][row]) for name in self.KNOBS}
+        result = self.call(seed, *given, **turned)
+        if not isinstance(result, Tensor | np.ndarray) or tuple(result.shape) not in shapes:
+            found = (
+                f"shape {list(result.shape)}"
+                if isinstance(result, Tensor | np.ndarray)
+                else repr(result)[:60]
+            )
+            raise UserError(
+                f"Your function {self.kind} returned {found} for updates of shape "
+                f"{list(given[0].shape)}. It must return a tensor of shape "
+                f"{' or '.join(str(list(shape)) for shape in shapes)}."
+            )
+        return torch.as_tensor(result).detach().to(given[0])
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        settings = ", ".join(f"{name} {knobs.get(name, x)}" for name, x in self.arguments().items())
+        return f"{self.kind} with {settings}" if settings else str(self.kind)
+
+
+class _FunctionRule(_FunctionTactic, Rule):
+    def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
+        results = []
+        for row, seed in enumerate(server.luck.fork("function").seeds()):
+            results.append(
+                self.vectors(seed, knobs, row, [tuple(updates.shape[2:])], updates[row].clone())
+            )
+            # The server would stand still, and the rule would be scored as if it had meant to.
+            if not results[-1].isfinite().all() and updates.dtype == torch.float32:
+                raise UserError(
+                    f"Your function {self.kind} returned NaN or infinity for finite updates. "
+                    "Check its divisions: updates can be zero or identical."
+                )
+        return torch.stack(results)
+
+
+class _FunctionAttack(_FunctionTactic, Attack):
+    knows: Knowledge = "all"
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.knows
+
+    def strengths(self) -> Mapping[str, tuple[float, float]]:
+        """Each real setting, from a tenth of its value to ten times it."""
+        real = {name: x for name, x in self.knobs.items() if isinstance(x, float) and x}
+        return {name: (min(x / 10, x * 10), max(x / 10, x * 10)) for name, x in real.items()}
+
+    def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
+        updates, known = intel.known(self.knows)
+        crafted = torch.zeros_like(updates)
+        for row, seed in enumerate(intel.luck.fork("function").seeds()):
+            own, seen = (
+                torch.as_tensor(intel.malicious[row]),
+                updates[row, torch.as_tensor(known[row])],
+            )
+            m, size = int(own.sum()), updates.shape[2]
+            if len(seen):
+                crafted[row, own] = self.vectors(seed, knobs, row, [(size,), (m, size)], seen, m)
+        return crafted
+
+
+class _FunctionModel(_Function, TorchModel):
+    def module(self, input_shape: tuple[int, ...], classes: int) -> nn.Module:
+        module: nn.Module = type(self).function(input_shape, classes, **self.arguments())
+        return module
+
+
+class _FunctionDataset(_Function, Dataset):
+    def load(self) -> Data:
+        parts, source = self.call(0), f"Your function {self.kind}"
+        if not isinstance(parts, tuple | list) or len(parts) != 4:
+            raise UserError(
+                f"{source} must return train inputs, train labels, test inputs and test labels."
+            )
+        return Data.of(*parts, source=source)
+
+
+def _wrap(base: type[T], function: Callable[..., Any], given: int) -> type[T]:
+    """given: how many of the function's first parameters the game supplies."""
+    name, parameters = function.__name__, list(inspect.signature(function).parameters.values())
+    own = [x for x in parameters[given:] if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
+    if len(parameters) < given or not name.isidentifier():
+        raise UserError(f"{name} must be a named function with at least {given} parameters.")
+    for parameter in own:
+        if hasattr(base, parameter.name) or parameter.name in hints_of(base):
+            raise UserError(f"{name} cannot have a parameter called {parameter.name}. Rename it.")
+    hints = {x.name: _hint_of(x) for x in own}
+    body = {x.name: x.default for x in own if x.default is not x.empty} | {
+        "__annotations__": hints,
+        "__module__": function.__module__,
+        "__qualname__": function.__qualname__,
+        "__doc__": function.__doc__,
+        "function": staticmethod(function),
+        "PARAMETERS": tuple(hints),
+        "KNOBS": tuple(name for name, hint in hints.items() if hint in (int, float)),
+    }
+    return types.new_class(name, (base,), {"kind": name}, lambda namespace: namespace.update(body))
+
+
+def _hint_of(parameter: inspect.Parameter) -> Any:
+    """Its annotation or the type of its default, where that is a simple one."""
+    simple: dict[Any, type] = {x.__name__: x for x in (bool, int, float, str)}
+    hint = (
+        type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+    )
+    return simple.get(getattr(hint, "__name__", hint), Any)
