@@ -91,4 +91,5 @@ def test_either_learner_serves_either_side_and_its_strategies_seed_a_new_run(tmp
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_every_shipped_config_builds(name):
-    assert load(Experiment, [name]).oracles
+    is_overlay = shipped_configs()[name].read_text().startswith("# An overlay")
+    assert load(Experiment, ["fl_krum"] * is_overlay + [name]).oracles
