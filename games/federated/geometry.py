@@ -63,6 +63,20 @@ def lengths_of(updates: Tensor, origin: Tensor | None = None) -> Floats:
     return np.sqrt(squares)
 
 
+def mix(updates: Tensor, weights: Floats) -> Tensor:
+    """Weighted sums: weights [episodes, ..., clients] give [episodes, ..., parameters].
+
+    Unlike `weighted_sum` it goes by episode, so even its rounding is the same in every batch.
+    """
+    episodes, n, parameters = updates.shape
+    factors = torch.as_tensor(weights).to(updates).reshape(episodes, -1, n)
+    sums = updates.new_empty(episodes, factors.shape[1], parameters)
+    for left, right, out in zip(factors, updates, sums, strict=True):
+        # Written in place, the product's rounding would depend on how `out` is aligned.
+        out.copy_(left @ right)
+    return sums.view(*weights.shape[:-1], parameters)
+
+
 def mean_of(updates: Tensor, chosen: NDArray[np.bool_]) -> Tensor:
-    """chosen: [episodes, clients], at least one in each episode."""
-    return weighted_sum(updates, chosen / chosen.sum(axis=1, keepdims=True))
+    """chosen: [episodes, ..., clients], with at least one client in each row."""
+    return mix(updates, chosen / chosen.sum(axis=-1, keepdims=True))

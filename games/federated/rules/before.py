@@ -11,7 +11,7 @@ from double_oracle.arrays import Integers
 from double_oracle.checking import Count, Natural, Positive
 from double_oracle.errors import SettingError
 
-from ..geometry import lengths_of, squared_distances
+from ..geometry import lengths_of, mean_of, squared_distances
 from ..tactics import Knobs, within
 from .base import Rule, Server, by_value, lowered
 
@@ -89,8 +89,7 @@ class NearestNeighbourMixing(Rule, kind="NearestNeighbourMixing"):
         n = updates.shape[1]
         count = n - lowered(knobs["f"], n)[:, None, None]
         ranks = squared_distances(updates).argsort(axis=2, kind="stable").argsort(axis=2)
-        mixed = torch.as_tensor((ranks < count) / count).to(updates) @ updates
-        return self.rule.aggregate(mixed, within(knobs, "rule"), server)
+        return self.rule.aggregate(mean_of(updates, ranks < count), within(knobs, "rule"), server)
 
     @property
     def label(self) -> str:
@@ -135,9 +134,8 @@ class Bucketing(Rule, kind="Bucketing"):
 
         def apply(some: Tensor, size: int, places: Integers) -> Tensor:
             members = shuffled[places, None] // size == np.arange(math.ceil(n / size))[:, None]
-            means = torch.as_tensor(members / members.sum(axis=2, keepdims=True)).to(some) @ some
             inner = {name: values[places] for name, values in within(knobs, "rule").items()}
-            return self.rule.aggregate(means, inner, server.only(places))
+            return self.rule.aggregate(mean_of(some, members), inner, server.only(places))
 
         return by_value(updates, knobs["size"].astype(np.int64), apply)
 

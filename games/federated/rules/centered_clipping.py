@@ -8,7 +8,7 @@ from torch import Tensor
 
 from double_oracle.checking import Positive
 
-from ..geometry import lengths_of, weighted_sum
+from ..geometry import lengths_of, mix
 from ..tactics import Knobs
 from .base import Rule, Server
 
@@ -27,7 +27,7 @@ class CenteredClipping(Rule, kind="CenteredClipping"):
         centre, tau = server.last_step.to(updates), knobs["tau"][:, None]
         scales = tau / np.maximum(lengths_of(updates, centre), tau)
         rest = torch.as_tensor(1 - scales.mean(axis=1, keepdims=True)).to(updates)
-        return weighted_sum(updates, scales / updates.shape[1]) + rest * centre
+        return mix(updates, scales / updates.shape[1]) + rest * centre
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from double_oracle.arrays import Floats
 
-from ..geometry import inner_products, weighted_sum
+from ..geometry import inner_products, mix
 from ..tactics import Knobs
 from .base import Rule, Server
 
@@ -24,7 +24,7 @@ class GeometricMedian(Rule, kind="GeometricMedian"):
     """The point with the least sum of distances, by smoothed Weiszfeld (Pillutla et al. 2022)."""
 
     def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
-        return weighted_sum(updates, _weiszfeld(inner_products(updates)))
+        return mix(updates, _weiszfeld(inner_products(updates)))
 
     @property
     def label(self) -> str:

@@ -40,7 +40,8 @@ def _mean(rows: Sequence[Tensor]) -> Tensor:
 
 def _reduce_sorted(updates: Tensor, reduce: Callable[[Sequence[Tensor]], Tensor]) -> Tensor:
     width = max(1, _BLOCK // len(updates))
-    return torch.cat([reduce(_sorted(block)) for block in updates.split(width, dim=2)], dim=1)
+    blocks = torch.split(updates, width, dim=2)
+    return torch.cat([reduce(_sorted(block)) for block in blocks], dim=1)
 
 
 def _sorted(block: Tensor) -> Sequence[Tensor]:

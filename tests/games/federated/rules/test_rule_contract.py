@@ -1,0 +1,167 @@
+"""What holds for every rule."""
+
+import numpy as np
+import pytest
+
+from double_oracle.errors import SettingError
+from double_oracle.games.federated import rules
+
+MEDIAN = rules.Median()
+WRAPPERS = [rules.Clipped, rules.AdaptiveClipping, rules.NearestNeighbourMixing, rules.Bucketing]
+KINDS = [getattr(rules, name) for name in rules.__all__ if name not in ("Rule", "Server")]
+DEFAULTS = [kind(rule=MEDIAN) if kind in WRAPPERS else kind() for kind in KINDS]
+NESTED = rules.AdaptiveClipping(
+    rule=rules.NearestNeighbourMixing(rule=rules.Bucketing(rule=rules.CenteredClipping()))
+)
+SAMPLING = rules.DnC(f=1, coordinates=5, iterations=3)
+LARGEST = np.finfo(np.float32).max
+
+
+def each(chosen):
+    return pytest.mark.parametrize("rule", chosen, ids=lambda rule: rule.label)
+
+
+every_rule = each([*DEFAULTS, NESTED, SAMPLING, rules.Bucketing(rule=rules.FLTrust())])
+
+
+def draw(seed, *shape):
+    rng = np.random.default_rng(seed)
+    return (0.1 * (rng.normal(size=shape) + 0.5) * rng.lognormal(size=(*shape[:-1], 1))).astype(
+        "f4"
+    )
+
+
+# Bucketing shuffles. The others left out meet exact ties in general position, and take the first.
+@each([x for x in DEFAULTS if x.kind not in ("Bucketing", "Bulyan", "MinimumDiameter")])
+def test_the_order_of_clients_does_not_matter(apply, rule):
+    for seed in range(10):
+        updates = draw(seed, 10, 20)
+        shuffled = np.random.default_rng(seed).permutation(updates)
+        assert apply(rule, shuffled) == pytest.approx(apply(rule, updates), abs=1e-6)
+
+
+@each([rules.Bulyan(f=3), rules.MinimumDiameter(f=3)])
+def test_order_does_not_matter_when_the_selection_is_clear(apply, rule):
+    for seed in range(10):
+        updates = draw(seed, 15, 20)
+        updates[:3] += 100
+        shuffled = np.random.default_rng(seed).permutation(updates)
+        assert apply(rule, shuffled) == pytest.approx(apply(rule, updates), abs=1e-6)
+
+
+@every_rule
+@pytest.mark.parametrize("scale", [2.0**-30, 8.0, 2.0**100])
+def test_scaling_every_length_scales_the_result(apply, rule, scale):
+    updates, (root, last) = draw(0, 10, 20), draw(1, 2, 20)
+    lengths = {name: x * scale for name, x in rule.knobs.items() if name.endswith(("norm", "tau"))}
+    scaled = apply(rule.turned(lengths), updates * scale, root=root * scale, last=last * scale)
+    assert scaled / scale == pytest.approx(apply(rule, updates, root=root, last=last), abs=1e-6)
+
+
+@every_rule
+@pytest.mark.parametrize("parameters", [21, 6634, 9001])
+def test_an_episode_is_the_same_alone_and_among_other_knobs(apply, apply_batch, rule, parameters):
+    rng, updates = np.random.default_rng(0), draw(0, 7, 11, parameters)
+    updates[1, 3, 0], updates[4, 2] = np.nan, 1e30
+    roots, lasts = draw(1, 2, 7, parameters)
+    # Krum's default keeps one update. Multi-Krum's sum is rounded differently in a batch of one.
+    values = {"f": [0, 1, 2], "k": [0, 2, 5], "size": [1, 3, 11], "keep": [1]}
+    turned = [
+        rule.turned({x: rng.choice(values.get(x.split(".")[-1], [0.1, 1, 30])) for x in rule.knobs})
+        for _ in updates
+    ]
+    together = apply_batch(turned, updates, root=roots, last=lasts)
+    for e, alone in enumerate(turned):
+        expected = apply(alone, updates[e], root=roots[e], last=lasts[e], episodes=e)
+        assert np.array_equal(together[e], expected)
+
+
+@each(DEFAULTS)
+def test_coordinates_in_different_blocks_count_alike(apply, rule):
+    updates, known = draw(0, 10, 20), draw(1, 2, 20)
+    places, wide = np.linspace(0, 69_999, 20).astype(int), np.zeros((12, 70_000), "f4")
+    wide[:, places] = np.vstack([updates, known])
+    rule = rule.replace(coordinates=70_000) if rule.kind == "DnC" else rule
+    result = apply(rule, wide[:10], root=wide[10], last=wide[11])
+    expected = apply(rule, updates, root=known[0], last=known[1])
+    assert result[places] == pytest.approx(expected, abs=1e-6)
+    assert not np.delete(result, places).any()
+
+
+@every_rule
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf, LARGEST, -1e20, 1e14, 1e-44, 0])
+def test_any_number_of_odd_updates_gives_a_finite_result(apply_batch, rule, odd):
+    updates = draw(0, 22, 10, 8)
+    for m in range(11):
+        updates[m, :m] = odd
+        updates[11 + m, :m, 0] = odd * (-1) ** np.arange(m)
+    assert np.isfinite(apply_batch([rule] * 22, updates)).all()
+
+
+@every_rule
+def test_zero_identical_and_lone_updates_pass_through(apply, rule):
+    update = np.float32([0.1, -0.05, 0.02])
+    assert not apply(rule, np.zeros((10, 3))).any()
+    for survivors in range(11):
+        updates = [update] * survivors + [[np.nan, 0, 0]] * (10 - survivors)
+        assert apply(rule, updates, root=update) == pytest.approx(update * (survivors > 0))
+
+
+@each([x for x in DEFAULTS if x.knobs.keys() & {"f", "k"}])
+def test_dropped_updates_lower_f_to_the_most_that_the_rest_admit(apply, rule):
+    (name,) = rule.knobs.keys() & {"f", "k"}
+    for survivors in range(1, 11):
+        updates, most = draw(survivors, 11, 8), 0
+        updates[survivors:, 0] = np.inf
+        for f in (1, 2):
+            try:
+                rule.turned({name: f}).check(survivors)
+                most = f
+            except SettingError:
+                break
+        expected = apply(rule.turned({name: most}), updates[:survivors])
+        assert apply(rule.turned({name: 2}), updates) == pytest.approx(expected, abs=1e-6)
+
+
+@each([x for x in DEFAULTS if x.kind != "Mean"])
+@pytest.mark.parametrize("size", [1e4, 1e14, LARGEST])
+def test_one_huge_update_cannot_drag_a_robust_rule(apply, rule, size):
+    updates = draw(0, 10, 8)
+    updates[0] = size
+    assert np.linalg.norm(apply(rule, updates)) < 3
+
+
+def test_defaults_suit_ten_clients_and_have_names_of_their_own():
+    for rule in DEFAULTS:
+        rule.check(10)
+    assert len({x.label for x in DEFAULTS}) == len({x.describe() for x in DEFAULTS}) == 15
+    assert NESTED.label == "arc-nnm-bucketed-centered-clipping"
+    assert SAMPLING.describe() == "DnC with f = 1 (c = 1, 3 x 5 coordinates)"
+
+
+@pytest.mark.parametrize(
+    ("rule", "least", "message"),
+    [
+        (rules.Krum(f=4), 11, r"Krum.f = 4 needs 2f \+ 3 = 11 clients"),
+        (rules.TrimmedMean(k=5), 11, r"TrimmedMean.k = 5 needs 2k \+ 1 = 11 clients"),
+        (rules.Bulyan(f=2), 11, r"Bulyan.f = 2 needs 4f \+ 3 = 11 clients"),
+        (rules.MeanAroundMedian(), 5, "MeanAroundMedian.f = 2 needs"),
+        (rules.MinimumDiameter(), 5, "MinimumDiameter.f = 2 needs"),
+        (rules.DnC(), 5, "DnC.f = 2 needs"),
+        (rules.DnC(iterations=5), 11, "can drop 10 updates"),
+        (rules.AdaptiveClipping(rule=MEDIAN), 5, "AdaptiveClipping.f = 2 needs"),
+        (rules.NearestNeighbourMixing(rule=MEDIAN), 5, "NearestNeighbourMixing.f = 2 needs"),
+        (rules.Bucketing(size=4, rule=MEDIAN), 4, "Bucketing.size = 4 is more than"),
+        (rules.Bucketing(rule=rules.Krum()), 13, "turns 12 updates a round into 6, too few for Kr"),
+        *((wrapper(rule=rules.Bulyan()), 7, "Bulyan.f = 1 needs") for wrapper in WRAPPERS[:3]),
+    ],
+)
+def test_one_client_too_few_is_refused(rule, least, message):
+    rule.check(least)
+    with pytest.raises(SettingError, match=message):
+        rule.check(least - 1)
+
+
+def test_a_search_through_too_many_subsets_is_refused():
+    with pytest.raises(SettingError, match="more than 200,000 subsets"):
+        rules.MinimumDiameter(f=10).check(50)
