@@ -18,7 +18,8 @@ from double_oracle.global_random import seeded
 from double_oracle.settings import Settings, hints_of
 from double_oracle.user_modules import explain
 
-from .attacks import Attack, Intel, Knowledge
+from .attacks import Attack, Intel
+from .attacks.base import Informed
 from .data import Data, Dataset
 from .models import TorchModel
 from .rules import Rule, Server
@@ -106,13 +107,7 @@ class _FunctionRule(_FunctionTactic, Rule):
         return torch.stack(results)
 
 
-class _FunctionAttack(_FunctionTactic, Attack):
-    knows: Knowledge = "all"
-
-    @property
-    def knowledge(self) -> Knowledge:
-        return self.knows
-
+class _FunctionAttack(_FunctionTactic, Informed):
     def strengths(self) -> Mapping[str, tuple[float, float]]:
         """Each real setting, from a tenth of its value to ten times it."""
         real = {name: x for name, x in self.knobs.items() if isinstance(x, float) and x}

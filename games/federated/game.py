@@ -10,7 +10,7 @@ from double_oracle.checking import Count, Natural, Quick, Share
 from double_oracle.control import Control
 from double_oracle.errors import UserError
 from double_oracle.luck import Luck
-from double_oracle.settings import KINDS, Settings, hints_of, parts_of, required_of
+from double_oracle.settings import KINDS, Settings, parts_of, required_of
 from double_oracle.sides import Side
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Strategy
@@ -143,10 +143,10 @@ class Federated(Auditable, kind="Federated"):
     def _registered_attacks(self) -> list[Attack]:
         """Each at its defaults, knowing as much as it may."""
         attacks = [
-            cls().replace(knows=self.knowledge) if "knows" in hints_of(cls) else cls()
-            for cls in KINDS.values()
-            if issubclass(cls, Attack) and not required_of(cls)
+            cls() for cls in KINDS.values() if issubclass(cls, Attack) and not required_of(cls)
         ]
+        if self.knowledge == "own":
+            attacks = [attack.on_its_own() for attack in attacks]
         return [x for x in attacks if x.knowledge in ("own", self.knowledge)]
 
     def _twin(self, **state: object) -> Self:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -26,6 +27,10 @@ class Attack(Tactic, ABC):
         """The most that it uses: its "own" clients' data, or "all" updates or the server's data."""
         return "own"
 
+    def on_its_own(self) -> Self:
+        """The form of it that uses only its own clients' data, if it has one."""
+        return self
+
     def strengths(self) -> Mapping[str, tuple[float, float]]:
         """The knobs that an audit tunes, with their ranges."""
         return {}
@@ -42,6 +47,9 @@ class Informed(Attack, ABC):
     @property
     def knowledge(self) -> Knowledge:
         return self.knows
+
+    def on_its_own(self) -> Self:
+        return self.replace(knows="own")
 
     @property
     def source(self) -> str:

@@ -1,7 +1,7 @@
 """The attack on rules that trust updates which resemble the server's own."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
@@ -33,6 +33,9 @@ class TrustAligned(Attack, kind="TrustAligned"):
     @property
     def knowledge(self) -> Knowledge:
         return "all" if self.root == "true" else "own"
+
+    def on_its_own(self) -> Self:
+        return self.replace(root="guess")
 
     def strengths(self) -> Mapping[str, tuple[float, float]]:
         # After rescaling, only the ratio to the clients' rate matters. The paper's 0.01 to 0.09

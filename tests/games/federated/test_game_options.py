@@ -16,7 +16,7 @@ from double_oracle.games.federated import (
     MeanAccuracy,
     Menu,
 )
-from double_oracle.games.federated.attacks import IPM, Reversal
+from double_oracle.games.federated.attacks import IPM, Reversal, TrustAligned
 from double_oracle.games.federated.rules import Krum
 from double_oracle.games.federated.shards import Shards
 from double_oracle.luck import Luck
@@ -133,7 +133,7 @@ def test_the_knowledge_limit():
     with pytest.raises(UserError, match="knowledge = 'own'"):
         Federated(knowledge="own", attacker_controls=[Menu(tactics=[IPM()], values={})])
     attacks = [x.usual.tactic for x in Federated(knowledge="own").scripted_attacks()]
-    assert IPM(knows="own") in attacks
+    assert {IPM(knows="own"), TrustAligned(root="guess")} <= set(attacks)
     assert {x.knowledge for x in attacks} == {"own"}
 
 
