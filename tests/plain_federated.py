@@ -7,7 +7,8 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from double_oracle.games.federated import IPM, Clipped, NoAttack
+from double_oracle.games.federated.attacks import IPM, NoAttack
+from double_oracle.games.federated.rules import Clipped
 
 
 def mlp(weights, widths):

@@ -3,16 +3,9 @@ import pytest
 import torch
 
 from double_oracle.errors import UserError
-from double_oracle.games.federated import (
-    IPM,
-    Always,
-    Clipped,
-    Dials,
-    Federated,
-    Krum,
-    Menu,
-    Reversal,
-)
+from double_oracle.games.federated import Always, Dials, Federated, Menu
+from double_oracle.games.federated.attacks import IPM, Reversal
+from double_oracle.games.federated.rules import Clipped, Krum
 from double_oracle.games.federated.tactics import Orders
 from double_oracle.sides import Side
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from peers import byzfl, flower
 
-from double_oracle.games.federated import Clipped, Krum
+from double_oracle.games.federated.rules import Clipped, Krum
 from double_oracle.games.federated.server import aggregate
 from double_oracle.games.federated.tactics import Order, Orders
 

@@ -8,18 +8,11 @@ from plain_federated import play_round
 from scipy import stats
 
 from double_oracle.errors import UserError
-from double_oracle.games.federated import (
-    IPM,
-    Always,
-    Classification,
-    Clipped,
-    Federated,
-    Krum,
-    Mlp,
-    NoAttack,
-    Reversal,
-)
+from double_oracle.games.federated import Always, Classification, Federated
+from double_oracle.games.federated.attacks import IPM, NoAttack, Reversal
+from double_oracle.games.federated.models import Mlp
 from double_oracle.games.federated.observations import defender_features
+from double_oracle.games.federated.rules import Clipped, Krum
 from double_oracle.games.federated.shards import Shards
 from double_oracle.games.federated.tactics import Order, Orders
 from double_oracle.luck import Luck

@@ -6,8 +6,9 @@ import pytest
 import torch
 from attack_bench import GAME, honest_work, places, round_with, sent
 
-from double_oracle.games.federated import Dials, Krum, attacks
+from double_oracle.games.federated import Dials, attacks
 from double_oracle.games.federated.attacks import Intel, NoAttack, TrustAligned
+from double_oracle.games.federated.rules import Krum
 from double_oracle.games.federated.tactics import Order, Orders
 from double_oracle.luck import Luck
 from double_oracle.sides import Side

@@ -5,7 +5,6 @@ from attack_bench import honest_work, places, readable, round_with, sent
 from peers import byzfl
 from scipy import stats
 
-from double_oracle.games.federated import Krum
 from double_oracle.games.federated.attacks import (
     ALIE,
     IPM,
@@ -17,6 +16,7 @@ from double_oracle.games.federated.attacks import (
     MinSum,
     SignFlip,
 )
+from double_oracle.games.federated.rules import Krum
 
 NOW = round_with(places(range(1, 11)))
 UPDATES = honest_work(NOW)
