@@ -3,6 +3,13 @@
 The rules, attacks, models and data sets are in the sub-packages of those names.
 """
 
+from .classification import Classification
+from .controls import Always, AtRandom, Dials, Menu
+from .game import Federated
+from .observations import LastLayer, Summary
+from .payoffs import FinalAccuracy, FinalLoss, MeanAccuracy
+from .shards import GrowingPool
+
 __all__ = [
     "Always",
     "AtRandom",
