@@ -1,0 +1,155 @@
+"""Games of one simultaneous move: the defender picks a row, and the attacker a column."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from double_oracle.arrays import Floats
+from double_oracle.control import Control
+from double_oracle.errors import UserError
+from double_oracle.exact import ExactGame
+from double_oracle.game import Episodes, Game, Step
+from double_oracle.game_files import LabelledGame
+from double_oracle.luck import Luck
+from double_oracle.mixture import Mixture
+from double_oracle.settings import parts_of
+from double_oracle.sides import Side
+from double_oracle.spaces import Box, Discrete, Seats
+from double_oracle.strategy import Action, Observation, Strategy
+
+from .choices import Pick, Pure, Scores
+from .querying import choices_of
+from .sources import RockPaperScissors, Source
+
+
+class SampledMatrix(Game, kind="SampledMatrix"):
+    """A matrix game whose cells a run estimates from episodes, as it does for any other game."""
+
+    source: Source = RockPaperScissors()
+
+    @functools.cached_property
+    def table(self) -> LabelledGame:
+        return self.source.read()
+
+    def load(self) -> str:
+        return self._fingerprint
+
+    def labels(self, side: Side) -> tuple[str, ...]:
+        """A missing label, or one that is only a number, becomes "row 3" or "column 3"."""
+        return self._labels[side.player]
+
+    def pure(self, side: Side, index: int) -> Pure:
+        return Pure(game=self.name, index=index, name=self.labels(side)[index])
+
+    def seats(self, side: Side) -> Seats:
+        return Seats(observation=Box(shape=(1,)), action=Discrete(size=len(self.labels(side))))
+
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        return [self.pure(side, 0)]
+
+    def start(self, luck: Luck) -> Episodes:
+        return _OneMove(self, len(luck))
+
+    def controls(self, side: Side) -> Sequence[Control]:
+        pick = Pick(labels=self.labels(side))
+        return [pick, Scores(pick=pick)]
+
+    def check(self, side: Side, strategy: Strategy) -> None:
+        for part in parts_of(strategy):
+            if isinstance(part, Pure):
+                self._check_pure(side, part)
+
+    @property
+    def name(self) -> str:
+        """Two matrices of one title and size differ in the start of their fingerprints."""
+        return f"{self.table.title or 'matrix'} ({self._fingerprint[:8]})"
+
+    @property
+    def batch_size(self) -> int:
+        return 4096
+
+    @functools.cached_property
+    def _labels(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(
+            tuple(
+                label if label.strip() and not label.isdigit() else f"{word} {label.strip() or i}"
+                for i, label in enumerate(labels, start=1)
+            )
+            for word, labels in (("row", self.table.rows), ("column", self.table.columns))
+        )
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(self._labels).encode())
+        for payoffs in (self.table.payoffs.row, self.table.payoffs.column):
+            digest.update((payoffs + 0.0).tobytes())  # Adding 0 turns -0 into 0.
+        return digest.hexdigest()
+
+    def _check_pure(self, side: Side, pure: Pure) -> None:
+        if pure.game != self.name:
+            raise UserError(f"{pure.name} was made for {pure.game}, not for {self.name}.")
+        if self.labels(side)[pure.index : pure.index + 1] != (pure.name,):
+            raise UserError(f"{pure.name} is not one of the {side}'s choices in {self.name}.")
+
+
+class Matrix(SampledMatrix, ExactGame, kind="Matrix"):
+    """A matrix game with exact payoffs and exact best responses."""
+
+    def expected(self, players: Mapping[Side, Strategy]) -> tuple[float, float]:
+        x, y = (self.probabilities(side, players[side]) for side in Side)
+        rows, columns = np.flatnonzero(x), np.flatnonzero(y)
+        cells, weights = np.ix_(rows, columns), np.outer(x[rows], y[columns])
+        game = self.table.payoffs
+        return float((game.row[cells] * weights).sum()), float((game.column[cells] * weights).sum())
+
+    def best_response(self, side: Side, opponent: Strategy, *, spiteful: bool = False) -> Pure:
+        both = self.table.payoffs.row, self.table.payoffs.column
+        payoffs = both[side.other.player] if spiteful else both[side.player]
+        payoffs = payoffs if side is Side.DEFENDER else payoffs.T
+        theirs = self.probabilities(side.other, opponent)
+        support = np.flatnonzero(theirs)
+        values = (payoffs[:, support] * theirs[support]).sum(axis=1)
+        return self.pure(side, int(values.argmin() if spiteful else values.argmax()))
+
+    def probabilities(self, side: Side, strategy: Strategy) -> Floats:
+        """How often the strategy plays each of the side's rows or columns."""
+        if type(strategy) is Mixture:
+            members = np.array([self.probabilities(side, x) for x in strategy.members])
+            mixed: Floats = np.average(members, axis=0, weights=strategy.weights)
+            return mixed
+        if type(strategy) is Pure:
+            self._check_pure(side, strategy)
+            index = strategy.index
+        else:
+            index = choices_of(strategy, _nothing(1), "SampledMatrix")[0]
+        chosen: Floats = (np.arange(len(self.labels(side))) == index).astype(np.float64)
+        if not chosen.any():
+            raise UserError(f"The strategy {strategy.label} takes an illegal action.")
+        return chosen
+
+
+class _OneMove(Episodes):
+    def __init__(self, game: SampledMatrix, episodes: int) -> None:
+        self._game, self._episodes = game, episodes
+
+    def observe(self, side: Side) -> Observation:
+        return _nothing(self._episodes)
+
+    def step(self, actions: Mapping[Side, Action]) -> Step:
+        payoffs = self._game.table.payoffs
+        for side, size in zip(Side, payoffs.shape, strict=True):
+            if ((actions[side] < 0) | (actions[side] >= size)).any():
+                raise UserError(f"The {side} took an illegal action in {self._game.name}.")
+        cells = tuple(actions[side].numpy() for side in Side)
+        rewards = (torch.from_numpy(x[cells]) for x in (payoffs.row, payoffs.column))
+        return Step(
+            rewards=dict(zip(Side, rewards, strict=True)),
+            done=torch.ones(self._episodes, dtype=torch.bool),
+        )
+
+
+def _nothing(episodes: int) -> Observation:
+    return Observation(torch.ones(episodes, 1, 1))

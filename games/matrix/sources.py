@@ -1,0 +1,101 @@
+"""Where a matrix game's payoffs come from."""
+
+import itertools
+import logging
+import math
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+
+from double_oracle.arrays import Integers
+from double_oracle.checking import Count, Natural
+from double_oracle.game_files import LabelledGame, read_game
+from double_oracle.settings import Settings
+from double_oracle.solvers import Bimatrix
+
+# Both players' payoffs then take 160 MB, in the driver and in each worker.
+MOST_CELLS = 10_000_000
+
+
+class Source(Settings, ABC):
+    @abstractmethod
+    def read(self) -> LabelledGame:
+        """The defender picks the row."""
+
+    def _check_size(self, setting: str, rows: int, columns: int) -> None:
+        if rows * columns > MOST_CELLS:
+            self.refuse(setting, f"makes a matrix of more than {MOST_CELLS:,} cells.")
+
+
+class RockPaperScissors(Source, kind="RockPaperScissors"):
+    def read(self) -> LabelledGame:
+        moves, payoffs = ("rock", "paper", "scissors"), [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+        return LabelledGame(
+            payoffs=Bimatrix(payoffs), rows=moves, columns=moves, title="rock-paper-scissors"
+        )
+
+
+class Blotto(Source, kind="Blotto"):
+    """Each side divides its soldiers among the fields, and more soldiers win a field.
+
+    The payoff is the fields won minus the fields lost.
+    """
+
+    defenders: Count = 5
+    attackers: Count = 5
+    fields: Count = 3
+
+    def validate(self) -> None:
+        cuts = self.fields - 1
+        sizes = (math.comb(x + cuts, cuts) for x in (self.defenders, self.attackers))
+        self._check_size("fields", *sizes)
+
+    def read(self) -> LabelledGame:
+        sides = self._divisions(self.defenders), self._divisions(self.attackers)
+        won = sum(np.sign(a[:, None] - b) for a, b in zip(sides[0].T, sides[1].T, strict=True))
+        rows, columns = (tuple(f"({','.join(map(str, x))})" for x in side) for side in sides)
+        return LabelledGame(payoffs=Bimatrix(won), rows=rows, columns=columns, title="Blotto")
+
+    def _divisions(self, soldiers: int) -> Integers:
+        """[divisions, fields]"""
+        cuts = itertools.combinations_with_replacement(range(soldiers + 1), self.fields - 1)
+        return np.diff([(0, *x, soldiers) for x in cuts])
+
+
+class RandomMatrix(Source, kind="RandomMatrix"):
+    """Payoffs uniform in [-1, 1). The seed is the game's own, so a run's seed does not alter it."""
+
+    rows: Count = 30
+    columns: Count = 30
+    zero_sum: bool = True
+    seed: Natural = 0
+
+    def validate(self) -> None:
+        self._check_size("rows", self.rows, self.columns)
+
+    def read(self) -> LabelledGame:
+        first, second = np.random.default_rng(self.seed).uniform(
+            -1, 1, (2, self.rows, self.columns)
+        )
+        return LabelledGame(
+            payoffs=Bimatrix(first, None if self.zero_sum else second), title="random matrix"
+        )
+
+
+class GameFile(Source, kind="GameFile"):
+    """The path is made absolute, so that a run resumes from any working directory."""
+
+    path: str
+
+    def validate(self) -> None:
+        try:
+            object.__setattr__(self, "path", str(Path(self.path).expanduser().absolute()))
+        except RuntimeError:
+            self.refuse("path", f"= {self.path!r} begins with a home folder that does not exist.")
+
+    def read(self) -> LabelledGame:
+        game = read_game(Path(self.path))
+        for note in game.notes:
+            logging.getLogger(__name__).warning("%s: %s", self.path, note)
+        return game

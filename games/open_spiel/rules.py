@@ -1,0 +1,98 @@
+"""Loads an OpenSpiel game, and reads its states."""
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from double_oracle.errors import UserError, suggest
+
+# pyspiel's objects, which have no type stubs.
+State = Any
+
+CHANCE, TERMINAL = -1, -4  # pyspiel.PlayerId
+
+
+class Rules:
+    """A two-player, turn-taking game whose chance events are all drawn by its caller.
+
+    text: a name for `pyspiel.load_game`, with any parameters, as in "liars_dice(dice_sides=4)".
+    """
+
+    def __init__(self, text: str) -> None:
+        self._text, self._game = text, _load(text)
+        kind = self._game.get_type()
+        if problem := _problem(text, self._game):
+            raise UserError(f"OpenSpiel's {text} cannot be played: {problem}")
+        self._has_tensor: bool = kind.provides_information_state_tensor
+        self._has_string: bool = kind.provides_information_state_string
+        self.actions: int = self._game.num_distinct_actions()
+        self.features: int = (
+            self._game.information_state_tensor_size()
+            if self._has_tensor
+            else self._game.observation_tensor_size()
+        )
+
+    def __reduce__(self) -> tuple[type["Rules"], tuple[str]]:
+        return Rules, (self._text,)
+
+    @functools.cached_property
+    def name(self) -> str:
+        """The same however the parameters are ordered, and whether or not defaults are written."""
+        kind = self._game.get_type()
+        changed = ",".join(
+            f"{key}={value}"
+            for key, value in sorted(self._game.get_parameters().items())
+            if value != kind.parameter_specification.get(key)
+        )
+        return f"{kind.short_name}({changed})" if changed else str(kind.short_name)
+
+    def start(self) -> State:
+        return self._game.new_initial_state()
+
+    def see(self, state: State) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """The features and the legal actions of the player whose turn it is."""
+        tensor = state.information_state_tensor if self._has_tensor else state.observation_tensor
+        mask = np.zeros(self.actions, dtype=bool)
+        mask[state.legal_actions()] = True
+        return np.array(tensor(), dtype=np.float32), mask
+
+    def information_state(self, state: State) -> str | None:
+        """OpenSpiel's name for all that the player to move knows, if the game has such names."""
+        return state.information_state_string() if self._has_string else None
+
+
+def _load(text: str) -> Any:
+    try:
+        pyspiel = importlib.import_module("pyspiel")
+    except ImportError:
+        raise UserError(
+            "OpenSpiel is not installed. In a clone of double-oracle, run:\n"
+            "  pip install '.[openspiel]'"
+        ) from None
+    name, known = text.partition("(")[0], pyspiel.registered_names()
+    if name not in known:
+        raise UserError(f"OpenSpiel has no game {name!r}. {suggest(name, known)}")
+    try:
+        return pyspiel.load_game(text)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise UserError(f"OpenSpiel cannot load {text}: {str(error).strip()}") from None
+
+
+def _problem(text: str, game: Any) -> str | None:
+    kind = game.get_type()
+    if game.num_players() != 2:
+        return f"it must have 2 players, not {game.num_players()}."
+    if kind.dynamics.name != "SEQUENTIAL":
+        inner = text if "(" in text else f"{text}()"
+        return (
+            "its players move simultaneously. For a version with turns and hidden moves, write "
+            f"'turn_based_simultaneous_game(game={inner})'."
+        )
+    if kind.chance_mode.name == "SAMPLED_STOCHASTIC":
+        return "it draws its own random numbers, so no seed would repeat a run."
+    if not (kind.provides_information_state_tensor or kind.provides_observation_tensor):
+        return "it has neither information-state tensors nor observation tensors."
+    return None
