@@ -171,5 +171,6 @@ class _Player:
 def _not_exact(rules: Rules, reason: str) -> UserError:
     return UserError(
         f"{rules.name} has no exact answers here: {reason}.\n"
-        "Play it with Experiment.game = @SampledOpenSpiel() and a learner such as DQN."
+        "Play it with Experiment.game = @SampledOpenSpiel(), its name in SampledOpenSpiel.game, "
+        "and a learner such as DQN."
     )
