@@ -44,6 +44,7 @@ Positive = Annotated[float, Bounds(above=0)]
 NonNegative = Annotated[float, Bounds(least=0)]
 Share = Annotated[float, Bounds(least=0, most=1)]
 
+_PARTS: dict[int, tuple[Any, tuple[Any, tuple[Any, ...]]]] = {}
 _WORDS: dict[object, str] = {
     bool: "True or False",
     float: "a finite number",
@@ -66,9 +67,9 @@ class Mismatch(Exception):
 
 def conform(value: Any, hint: Any) -> Any:
     """The value in the annotated type: lists become tuples, and 1e3 the count 1000."""
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if hint is Any:
+    if hint is Any or (type(value) is hint and (hint is not float or math.isfinite(value))):
         return value
+    origin, parts = _taken_apart(hint)
     if origin is Annotated:
         try:
             result = conform(value, parts[0])
@@ -101,8 +102,16 @@ def conform(value: Any, hint: Any) -> Any:
     raise Mismatch(hint, value)
 
 
+def _taken_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Remembered by identity, because hashing an annotation is slower than taking it apart."""
+    if id(hint) not in _PARTS:
+        _PARTS[id(hint)] = hint, (typing.get_origin(hint), typing.get_args(hint))
+    return _PARTS[id(hint)][1]
+
+
 def _is_open(sequence: Any) -> bool:
-    return typing.get_origin(sequence) is not tuple or typing.get_args(sequence)[-1] is Ellipsis
+    origin, parts = _taken_apart(sequence)
+    return origin is not tuple or parts[-1] is Ellipsis
 
 
 def _conform_item(item: Any, hint: Any, sequence: Any) -> Any:

@@ -1,6 +1,7 @@
 """Runs jobs, remembering each result so that a killed run need not repeat it."""
 
 import itertools
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -19,6 +20,9 @@ Result = TypeVar("Result")
 
 # Is told a stage's name, how many of its jobs are done, and how many it has.
 Progress = Callable[[str, int, int], None]
+
+# Seconds. What finishes sooner after its stage began is cheaper to repeat than to write to disk.
+WORTH_NOTING = 0.05
 
 
 class Journal(Protocol):
@@ -61,10 +65,10 @@ class Lab:
         waiting = [index for index, result in enumerate(results) if result is None]
         if not waiting:
             return results
-        done = len(jobs) - len(waiting)
+        done, began = len(jobs) - len(waiting), time.monotonic()
         self.progress(stage, done, len(jobs))
         for place, result in self.executor.run([jobs[index] for index in waiting]):
-            if self.journal:
+            if self.journal and time.monotonic() - began >= WORTH_NOTING:
                 self.journal.note(keys[waiting[place]], result)
             results[waiting[place]] = result
             done += 1

@@ -123,8 +123,9 @@ def standings(verdict: Verdict) -> dict[str, Standing]:
 def why_it_stopped(record: Record, verdict: Verdict) -> str:
     reason = {
         "no_gain": (
-            "neither side found a response that gained enough. "
-            "A longer or different search may still find one."
+            "neither side found a response that gained enough."
+            + " A longer or different search may still find one."
+            * (record.history[-1].nash_conv is None)
         ),
         "epoch_limit": "it reached the epoch limit. More epochs may change the answer.",
         "time_limit": "it reached the time limit. More epochs may change the answer.",

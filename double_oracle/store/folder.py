@@ -72,13 +72,14 @@ class RunFolder(SavedRun):
     def commit(self, epoch: Epoch, added: Sequence[Entry], states: Mapping[Side, Any]) -> None:
         self.population, self.states = self.population.plus(added), dict(states)
         strategies = {self._file_of(x): pack_strategy(x, self.experiment.game) for x in added}
-        epoch_file, states_file = (
-            f"record/{x}-{epoch.number:04d}.pkl" for x in ("epoch", "oracles")
-        )
+        epoch_file, states_file = f"record/epoch-{epoch.number:04d}.pkl", None
+        contents = strategies | {epoch_file: pack("epoch", epoch)}
+        if any(state is not None for state in states.values()):
+            states_file = f"record/oracles-{epoch.number:04d}.pkl"
+            contents[states_file] = pack("states", self.states)
         self.record.append(epoch)
         self._save(
-            strategies
-            | {epoch_file: pack("epoch", epoch), states_file: pack("states", self.states)},
+            contents,
             epochs=(*self.manifest.epochs, epoch_file),
             strategies=(*self.manifest.strategies, *strategies),
             states=states_file,

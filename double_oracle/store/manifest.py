@@ -1,6 +1,6 @@
 """manifest.json, which is written last: what it lists is the run, and anything else is not."""
 
-import importlib.metadata
+import importlib
 import json
 import platform
 from collections.abc import Mapping
@@ -94,5 +94,7 @@ class Manifest(Settings):
 
 
 def installed_versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "torch")}
+    libraries = {
+        name: str(importlib.import_module(name).__version__) for name in ("numpy", "scipy", "torch")
+    }
     return {"double-oracle": __version__, "python": platform.python_version()} | libraries

@@ -27,7 +27,8 @@ def pack(holds: str, value: object, **header: object) -> bytes:
         envelope["plain"] = to_plain(value)
     except NotPlain:
         envelope["code"] = dill.dumps(value, recurse=True)
-    packed: bytes = dill.dumps(envelope, protocol=4)
+    # For plain data both write the same format. A run's other files are many, and dill is slow.
+    packed: bytes = (dill if holds == "strategy" else pickle).dumps(envelope, protocol=4)
     return packed + checksum(packed).encode()
 
 

@@ -43,6 +43,7 @@ def test_a_finished_run_reads_back_whole(finished, copy):
 
 def test_a_kill_before_any_rename_loses_one_job_at_most(finished, tmp_path, monkeypatch):
     rename, jobs = Path.replace, []
+    monkeypatch.setattr("double_oracle.lab.WORTH_NOTING", 0)
     for job in (Play, Train):
         monkeypatch.setattr(
             job, "run", lambda self, game, real=job.run: jobs.append(1) or real(self, game)
