@@ -12,7 +12,12 @@ from double_oracle.sampling import Adaptive, Even
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from noisy_games import cost_and_regret, coverage, random_game, ranked_game, tied_game
 
-GAMES = {"random": random_game, "ranked": ranked_game, "tied": tied_game}
+GAMES = {
+    "random": random_game,
+    "ranked": ranked_game,
+    "tied": tied_game,
+    "win-or-lose": random_game,
+}
 
 
 def intervals():
@@ -24,9 +29,18 @@ def intervals():
         ("ranked", Even(), 0),
         ("ranked", Adaptive(), 0),
         ("tied", Even(), 0),
+        ("win-or-lose", Adaptive(), 0.5),
     ]:
         make = functools.partial(GAMES[name], size=5)
-        value, regret = coverage(make, sampling, 32, trials=200, resamples=100, shared=shared)
+        value, regret = coverage(
+            make,
+            sampling,
+            32,
+            trials=200,
+            resamples=100,
+            shared=shared,
+            binary=name == "win-or-lose",
+        )
         row(f"{name} 5x5", sampling.kind, f"{shared:.0%}", f"{value:.1%}", f"{regret:.1%}")
 
 

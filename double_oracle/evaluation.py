@@ -7,8 +7,9 @@ import numpy as np
 
 from double_oracle.arrays import Floats
 from double_oracle.deviations import play_deviations
+from double_oracle.exact import ExactGame
 from double_oracle.experiment import Experiment
-from double_oracle.jobs import Play, Train
+from double_oracle.jobs import Train
 from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.mixture import Mixture
@@ -52,6 +53,11 @@ def evaluate(
     for side, response in _respond(experiment, lab, equilibrium).items():
         for strategy in response.strategies:
             everyone = everyone.including(side, f"new-{strategy.label}", strategy)
+    if isinstance(game := experiment.game, ExactGame):
+        for side in Side:
+            everyone = everyone.including(
+                side, "exact", game.best_response(side, equilibrium[side.other])
+            )
 
     deviations = [(entry.side, entry.strategy) for entry in everyone.entries]
     seed, episodes = derive(experiment.seed, "gains"), experiment.final_episodes
@@ -95,24 +101,15 @@ def _respond(
 def cross_play(
     lab: Lab, equilibria: Sequence[Mapping[Side, Mixture]], seed: int, episodes: int
 ) -> Floats:
-    """Each run's defence against each run's attack: [defences, attacks, 2, episodes]."""
-    plays = {
-        (i, j): Play(
-            name=f"the defence of run {i + 1} against the attack of run {j + 1}",
-            players={
-                Side.DEFENDER: defending[Side.DEFENDER],
-                Side.ATTACKER: attacking[Side.ATTACKER],
-            },
-            seed=seed,
-            episodes=range(episodes),
-        )
+    """Each run's defence against each run's attack: [defences, attacks, 2, samples]."""
+    pairings = {
+        (i, j): {Side.DEFENDER: defending[Side.DEFENDER], Side.ATTACKER: attacking[Side.ATTACKER]}
         for i, defending in enumerate(equilibria)
         for j, attacking in enumerate(equilibria)
     }
-    payoffs = [
-        samples.payoffs
-        for samples in lab.play("playing the runs against each other", plays).values()
-    ]
+    payoffs = list(
+        lab.expect("playing the runs against each other", pairings, seed, episodes).values()
+    )
     return np.reshape(payoffs, (len(equilibria), len(equilibria), 2, -1))
 
 

@@ -1,6 +1,7 @@
 """Runs jobs, remembering each result so that a killed run need not repeat it."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,16 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from double_oracle.arrays import Floats
 from double_oracle.empirical import Samples
 from double_oracle.exact import ExactGame
 from double_oracle.executors import Executor, Job
 from double_oracle.game import Game
 from double_oracle.jobs import Play, Train
+from double_oracle.mixture import Mixture
 from double_oracle.oracle import Response
+from double_oracle.sides import Side
+from double_oracle.strategy import Strategy
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -23,6 +28,7 @@ Progress = Callable[[str, int, int], None]
 
 # Seconds. What finishes sooner after its stage began is cheaper to repeat than to write to disk.
 WORTH_NOTING = 0.05
+_FEWEST = 8
 
 
 class Journal(Protocol):
@@ -59,6 +65,40 @@ class Lab:
             key: Samples.join(itertools.islice(results, len(cut))) for key, cut in pieces.items()
         }
 
+    def expect(
+        self, stage: str, pairings: Mapping[Key, Mapping[Side, Strategy]], seed: int, episodes: int
+    ) -> dict[Key, Floats]:
+        """Each pairing's payoffs [2, samples], on the same luck, with no draw from a mixture.
+
+        A sample is the weighted mean over every pair of members in one episode, so even a rare
+        member counts. A mixture's members share the `episodes` out between them.
+        """
+        whole = isinstance(self.game, ExactGame)
+        members = {
+            key: [[(1.0, x[side])] if whole else _members(x[side]) for side in Side]
+            for key, x in pairings.items()
+        }
+        widest = max(len(x) for sides in members.values() for x in sides)
+        numbers = range(max(math.ceil(episodes / widest), min(episodes, _FEWEST)))
+        terms = {
+            key: [(w * v, (first, second)) for (w, first), (v, second) in itertools.product(*sides)]
+            for key, sides in members.items()
+        }
+        plays = {
+            pair: Play(
+                name=" against ".join(x.label for x in pair),
+                players=dict(zip(Side, pair, strict=True)),
+                seed=seed,
+                episodes=numbers,
+            )
+            for _, pair in itertools.chain(*terms.values())
+        }
+        samples = self.play(stage, plays)
+        return {
+            key: np.sum([w * samples[pair].payoffs for w, pair in x], axis=0)
+            for key, x in terms.items()
+        }
+
     def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         keys = [f"{stage}: {index}: {job.name}" for index, job in enumerate(jobs)]
         results: list[Any] = [self.journal.recall(key) if self.journal else None for key in keys]
@@ -74,3 +114,9 @@ class Lab:
             done += 1
             self.progress(stage, done, len(jobs))
         return results
+
+
+def _members(strategy: Strategy) -> list[tuple[float, Strategy]]:
+    if isinstance(strategy, Mixture):
+        return list(zip(strategy.weights, strategy.members, strict=True))
+    return [(1.0, strategy)]

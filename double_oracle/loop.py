@@ -60,6 +60,7 @@ class Loop:
         exact = experiment.game if isinstance(experiment.game, ExactGame) else None
         epoch = Epoch(
             number=self.number,
+            meta_solver=(self.meta_solver.kind or "custom") if targets else None,
             targets=targets,
             trials=trials,
             added={side: tuple(x.member for x in added if x.side is side) for side in Side},
@@ -107,7 +108,9 @@ class Loop:
             derive(self.experiment.seed, "trial", self.number),
             self.experiment.trial_episodes,
         )
-        trials, added = {}, []
+        means = self.record.game.means()
+        rounding = 1e-12 * max(abs(means.row).max(), abs(means.column).max())
+        trials, added, threshold = {}, [], max(self.experiment.threshold, rounding)
         for side, response in responses.items():
             strategy, yardstick = response.strategy, None
             if simple := response.yardstick:
@@ -119,7 +122,7 @@ class Loop:
                 mean_of(gains[side, strategy]),
                 strategy not in self.population.strategies(side),
             )
-            gained = new and gain.mean > self.experiment.threshold
+            gained = new and gain.mean > threshold
             trials[side] = Trial(
                 member=entry.member,
                 gain=gain,

@@ -65,6 +65,7 @@ class Epoch(Settings, kind="Epoch", configurable=False):
     """One turn of the loop. Epoch 1 adds the opening strategies, and has no trials or targets.
 
     targets: the mixtures that this epoch's responses were trained against.
+    meta_solver: the kind that chose them.
     cells: the episodes simulated in this epoch.
     value_error: the standard error of `value`.
     regret: what both sides together might gain within the empirical game, given its noise.
@@ -73,6 +74,7 @@ class Epoch(Settings, kind="Epoch", configurable=False):
     """
 
     number: Count
+    meta_solver: str | None = None
     targets: Mapping[Side, Floats]
     trials: Mapping[Side, Trial]
     added: Mapping[Side, tuple[Member, ...]]

@@ -64,11 +64,13 @@ class Adaptive(Sampling, kind="Adaptive"):
         means, variances = game.means(), game.standard_errors() ** 2 * counts
         x, y = solve_nash(means, selection)
         # A few episodes can agree by chance, so each cell's variance leans on the average one.
-        noise = (variances + variances.mean(axis=(1, 2), keepdims=True)) / 2 / counts
+        pooled = (variances * counts).sum(axis=(1, 2), keepdims=True) / counts.sum()
+        noise = (variances + pooled) / 2 / counts
         rows = self._contenders(means.row, noise[0], x, y)
         columns = self._contenders(means.column.T, noise[1].T, y, x)
         matter = np.outer(rows, y > 0) | np.outer(x > 0, columns)
-        return np.where(matter & variances.any(), np.minimum(2 * counts, most), 0)
+        # A count of 1 is an exact payoff.
+        return np.where(matter & (counts > 1), np.minimum(2 * counts, most), 0)
 
     def _contenders(
         self, payoffs: Floats, noise: Floats, own: Floats, other: Floats
@@ -76,4 +78,4 @@ class Adaptive(Sampling, kind="Adaptive"):
         """noise: the variance of each mean payoff."""
         values, variances = payoffs @ other, noise @ other**2
         errors = np.sqrt(variances + own**2 @ variances)
-        return np.asarray((own > 0) | (values + self.margin * errors > own @ values))
+        return np.asarray((own > 0) | (values + self.margin * errors >= own @ values))

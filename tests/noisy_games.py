@@ -1,6 +1,7 @@
-"""Matrix games with known payoffs, sampled with Gaussian noise."""
+"""Matrix games with known payoffs, sampled with noise."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from double_oracle.empirical import EmpiricalGame, Samples
 from double_oracle.solvers import Bimatrix, solve_nash
@@ -23,10 +24,14 @@ def tied_game(rng, size):
     return Bimatrix(np.tile(rng.uniform(size=size), (size, 1)))
 
 
-def sampled(truth, sampling, most, rng, noise=0.3, shared=0.0):
-    """shared: the share of an episode's variance that is common to all cells."""
+def sampled(truth, sampling, most, rng, noise=0.3, shared=0.0, binary=False):
+    """shared: the share of an episode's variance that is common to all cells.
+
+    binary: an episode is won or lost, and the true payoff is the chance of winning.
+    """
     own = rng.normal(size=(*truth.shape, most)) * np.sqrt(1 - shared)
-    payoffs = truth.row[..., None] + noise * (own + rng.normal(size=most) * np.sqrt(shared))
+    luck, means = own + rng.normal(size=most) * np.sqrt(shared), truth.row[..., None]
+    payoffs = (ndtr(luck) < means).astype(float) if binary else means + noise * luck
 
     def play(wanted):
         drawn = {at: payoffs[at][episodes] for at, episodes in wanted.items()}

@@ -81,6 +81,9 @@ def _experiment(run: SavedRun, bindings: Sequence[str], seed: int, episodes: int
             experiment = load(Experiment, [path], bindings=bindings)
         if differs := difference(run.experiment.game, experiment.game):
             raise UserError(f"--set may change the learners, but not the game: {differs}.")
+        for name, flag in (("final_episodes", "--episodes"), ("seed", "--seed")):
+            if getattr(experiment, name) != getattr(run.experiment, name):
+                raise UserError(f"evaluate sets Experiment.{name} itself. Use {flag}.")
     return experiment.replace(
         game=run.experiment.game,
         seed=derive(run.experiment.seed, "evaluate", seed),

@@ -93,6 +93,18 @@ def _layout_notes(grid: list[list[Cell]], header: bool, side: bool) -> list[str]
     top, corner = [cell.text for cell in grid[0]], grid[0][0]
     if not header and len(top) > 1 and top == [str(k) for k in range(len(top))]:
         notes.append(f"line {corner.line} is read as payoffs, not as column labels.")
+    elif (
+        not header
+        and min(len(grid), len(top)) > 2
+        and top[1:] == [str(k) for k in range(len(top) - 1)]
+    ):
+        notes.append(
+            f"line {corner.line} is read as payoffs. If it holds labels, empty its first cell."
+        )
+    for cell in [grid[0][-1]] * header + [grid[-1][0]] * side:
+        # These are also the names of real defences, so they cannot be refused as a total is.
+        if cell.text.strip().lower() in ("average", "avg", "mean", "median", "min", "max"):
+            notes.append(f"{cell.place}: {quoted(cell.text)} is read as a strategy, not a summary.")
     if header != side and min(len(grid), len(top)) > 1:
         read = f"{quoted(corner.text)} is read as a strategy, and its numbers as payoffs"
         notes.append(f"{corner.place}: {read}. If they are labels, empty this cell.")

@@ -25,7 +25,7 @@ def gains(record: Record, found: Evaluation) -> Table:
         rows += [(side, x.member.name, estimate(x.gain)) for x in ranked if x.new or x in known]
     return Table(
         title="What the new responses and the best known strategies gain over the equilibrium",
-        header=("Side", "Strategy", "Gain [95% interval]"),
+        header=("Side", "Strategy", "Gain [95% interval]" if found.verdict.episodes else "Gain"),
         rows=rows,
         figures=(2,),
     )
@@ -38,7 +38,10 @@ def beside_the_run(record: Record, found: Evaluation) -> Table:
         (f"{side}'s value", digits[side](last.value[side]), digits[side](found.value[side]))
         for side in Side
     ]
-    rows.append(("regret", estimate(last.regret), estimate(found.regret)))
+    if last.nash_conv is None:
+        rows.append(("regret", estimate(last.regret), estimate(found.regret)))
+    else:
+        rows.append(("NashConv", f"{last.nash_conv:.3g}", f"{found.regret.mean:.3g}"))
     before = estimate(record.verdict.equilibrium.worst_case.payoff) if record.verdict else ""
     rows.append(("worst case", before, estimate(found.verdict.equilibrium.worst_case.payoff)))
     return Table(
@@ -46,7 +49,8 @@ def beside_the_run(record: Record, found: Evaluation) -> Table:
         header=("Figure", "The run", "Now"),
         rows=rows,
         figures=(1, 2),
-        note="The run's regret counts its known strategies; the new one, new responses too.",
+        note="The run's regret counts known strategies; the new one, any new responses too."
+        * (last.nash_conv is None),
     )
 
 

@@ -65,7 +65,8 @@ class Terminal:
         limit = "" if time_limit is None else f" or {duration(time_limit)}"
         self._say(
             f"Up to {count(epochs, 'epoch')}{limit} on {count(workers, 'worker')}. "
-            f"Values are the {wording.payoff_label(record, Side.DEFENDER)}, with 95% intervals."
+            f"Values are the {wording.payoff_label(record, Side.DEFENDER)}; "
+            "brackets hold 95% intervals."
         )
         if record.quick:
             self.warn(wording.QUICK)

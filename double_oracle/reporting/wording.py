@@ -1,6 +1,7 @@
 """The words and number formats that the terminal and TensorBoard share."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,8 +44,13 @@ class Digits:
     def estimate(self, x: Estimate) -> str:
         """The mean and its interval, unless the interval is a point."""
         if x.high - x.low <= 1e-9 * self.size:
-            return self.number(x.mean)
-        return f"{self.number(x.mean)} [{self.number(x.low)}, {self.number(x.high)}]"
+            return self._finer_for(abs(x.mean) * 10).number(x.mean)
+        finer = self._finer_for((x.high - x.low) * 1000)
+        return f"{finer.number(x.mean)} [{finer.number(x.low)}, {finer.number(x.high)}]"
+
+    def _finer_for(self, size: float) -> "Digits":
+        """A few huge payoffs must not round away a small figure, or a narrow interval."""
+        return Digits(max(size, 1e-4)) if 1e-8 * self.size < size < self.size / 10 else self
 
 
 def percent(weight: float) -> str:
@@ -130,4 +136,10 @@ def why_it_stopped(record: Record, verdict: Verdict) -> str:
         "epoch_limit": "it reached the epoch limit. More epochs may change the answer.",
         "time_limit": "it reached the time limit. More epochs may change the answer.",
     }[verdict.stop_reason]
+    guides = Counter(epoch.meta_solver for epoch in record.history if epoch.meta_solver)
+    if len(guides) > 1:
+        shares = " and ".join(f"{name} in {count(n, 'epoch')}" for name, n in guides.items())
+        reason += (
+            f" Training was guided by {shares}; Experiment.patience = None keeps to the first."
+        )
     return f"The run stopped after {count(len(record.history), 'epoch')}: {reason}"

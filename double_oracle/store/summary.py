@@ -58,6 +58,7 @@ def _epoch(epoch: Epoch) -> dict[str, Any]:
         **({} if epoch.nash_conv is None else {"nash_conv": epoch.nash_conv}),
         "gain": gains if epoch.number > 1 else None,
         "equilibrium": {side: weights.tolist() for side, weights in epoch.equilibrium.items()},
+        "meta_solver": epoch.meta_solver,
         "responses": {side: _trial(trial) for side, trial in trials.items()},
         "seconds": epoch.seconds,
     }

@@ -68,3 +68,10 @@ def test_an_adaptive_run_tops_up_old_cells_with_the_usual_episodes_and_resumes(t
     assert summary["cell_episodes"] == [[32] * 3] * 3
     assert summary["standard_errors"]["defender"][0][1] == pytest.approx(0.2 / 32**0.5, rel=0.3)
     assert summary["value_error"]["defender"] == pytest.approx(0.2 / 32**0.5, rel=0.4)
+
+
+def test_adaptive_sampling_does_not_trust_a_few_wins_in_a_row():
+    value, _ = coverage(
+        lambda rng: Bimatrix([[0.9]]), Adaptive(), 128, trials=200, resamples=40, binary=True
+    )
+    assert value >= 0.9

@@ -2,9 +2,10 @@ import json
 
 import pytest
 from toy_games import Table
-from toy_runs import run, toy_experiment
+from toy_runs import result, run, toy_experiment
 
 from double_oracle.cli import main
+from double_oracle.games.matrix import Matrix, RockPaperScissors
 from double_oracle.strategies import ConstantSearch
 
 
@@ -47,8 +48,7 @@ def test_new_responses_expose_a_run_that_stopped_early(runs, tmp_path, capsys):
 
 def test_a_true_equilibrium_has_no_regret_to_show(runs, tmp_path):
     regret = evaluated(tmp_path, runs / "3", "--episodes", "2000")["runs"][0]["regret"]
-    assert regret["low"] == 0
-    assert regret["high"] < 0.2
+    assert (regret["low"], regret["high"]) == pytest.approx((0, 0), abs=1e-9)
 
 
 def test_it_uses_none_of_the_runs_own_episodes(runs, tmp_path):
@@ -81,6 +81,7 @@ def test_set_changes_the_learners(runs, tmp_path, monkeypatch):
         (["1", "--set", "ToyTable.noise=3"], "but not the game"),
         (["1", "--out", "1/more"], "never changes"),
         (["1", "--out", "2"], "already exists"),
+        (["1", "--set", "Experiment.final_episodes=3"], "Use --episodes"),
         (["none"], "not a run folder"),
     ],
 )
@@ -88,3 +89,19 @@ def test_mistakes(runs, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(runs)
     assert main(["evaluate", *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_rare_member_that_keeps_the_opponent_indifferent_is_not_missed(tmp_path, capsys):
+    summary = result(run(tmp_path / "run", toy_experiment(Table(rows=((1, 0), (0, 999))))))
+    assert summary["equilibrium"]["attacker"] == pytest.approx([0.999, 0.001])
+    assert summary["history"][-1]["gain"]["defender"] == pytest.approx(0)
+    (found,) = evaluated(tmp_path, tmp_path / "run")["runs"]
+    assert found["regret"]["high"] == pytest.approx(0, abs=1e-9)
+    assert found["value"]["defender"]["mean"] == pytest.approx(0.999)
+    assert "0.999" in capsys.readouterr().out
+
+
+def test_an_exact_games_regret_is_its_nash_conv(tmp_path):
+    blind = {"defender": None, "attacker": None, "epochs": 1}
+    run(tmp_path / "run", toy_experiment(Matrix(source=RockPaperScissors()), **blind))
+    assert evaluated(tmp_path, tmp_path / "run")["runs"][0]["regret"]["mean"] == 2
