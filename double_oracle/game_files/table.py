@@ -101,7 +101,7 @@ def _layout_notes(grid: list[list[Cell]], header: bool, side: bool) -> list[str]
         notes.append(
             f"line {corner.line} is read as payoffs. If it holds labels, empty its first cell."
         )
-    for cell in [grid[0][-1]] * header + [grid[-1][0]] * side:
+    for cell in (grid[0][-1], grid[-1][0]) if header and side else ():
         # These are also the names of real defences, so they cannot be refused as a total is.
         if cell.text.strip().lower() in ("average", "avg", "mean", "median", "min", "max"):
             notes.append(f"{cell.place}: {quoted(cell.text)} is read as a strategy, not a summary.")

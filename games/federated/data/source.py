@@ -76,7 +76,8 @@ class Source:
                 if members.keys() >= set(form):
                     return [members[name] for name in form]
         gaps = [(at, [x for x in form if x not in seen[at]]) for at in seen for form in self.forms]
-        where, missing = min(gaps, key=lambda gap: len(gap[1]))
+        # Among equals an archive, which comes last, is the likelier culprit.
+        where, missing = min(reversed(gaps), key=lambda gap: len(gap[1]))
         raise UserError(
             f"{self.title} is incomplete: {where} lacks {_listed(missing)}.\n{self._advice(folder)}"
         )

@@ -39,7 +39,8 @@ def _channel_means(inputs: np.ndarray, term: Callable[[Floats], Floats]) -> Floa
         block = inputs[start : start + rows].astype(np.float64)
         totals[: len(block)] += term(block)
     sums = [math.fsum(channel.ravel().tolist()) for channel in totals.swapaxes(0, 1)]
-    return np.array(sums) / (inputs.size // inputs.shape[1])
+    means: Floats = np.array(sums) / (inputs.size // inputs.shape[1])
+    return means
 
 
 def _rows(inputs: np.ndarray) -> int:

@@ -107,6 +107,8 @@ def test_cells_may_hold_both_payoffs(read, text):
         ('"3,1","2,5"', [[3, 2]], "line 1, column 1: '3,1' is read as the pair (3, 1), not 3.1"),
         ("0,1\n5,6", [[0, 1], [5, 6]], "line 1 is read as payoffs"),
         ("eps,0.1\nmean,6", [[0.1], [6]], "line 1, column 1: 'eps' is read as a strategy"),
+        ("0,0,1\n0,3,-1\n1,1,2", [[0, 0, 1], [0, 3, -1], [1, 1, 2]], "line 1 is read as payoffs"),
+        (",a,Average\nx,1,1", [[1, 1]], "line 1, column 3: 'Average' is read as a strategy"),
         ("1\n2\n\n3\n4", [[1], [2], [3], [4]], "line 4 is read as more rows of one matrix"),
     ],
 )

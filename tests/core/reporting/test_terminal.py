@@ -94,9 +94,14 @@ def test_no_gain_is_not_called_a_proof():
     record = toy.record(2, exact=True)
     record.verdict = toy.verdict(passive=False, stop_reason="no_gain")
     text = " ".join(printed("finish", record))
-    assert "A longer or different search may still find one." in text
+    assert "Exact best responses would gain 0.5 in all (NashConv)." in text
     assert " none " not in text
     assert "constant" not in text
+    sampled = toy.record(2)
+    sampled.verdict = record.verdict
+    assert "A longer or different search may still find one." in " ".join(
+        printed("finish", sampled)
+    )
 
 
 def test_long_lists_are_cut_and_say_so():

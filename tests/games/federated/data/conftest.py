@@ -1,0 +1,40 @@
+import dataclasses
+import socket
+
+import pytest
+
+from double_oracle.games.federated.data import Cifar10, EmnistBalanced, FashionMnist, Mnist
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch, tmp_path):
+    """No test here sees the official addresses, a proxy, another host, or the user's cache."""
+
+    def check(host):
+        if host != "127.0.0.1":
+            pytest.fail(f"A test tried to reach {host}.")
+
+    def guarded(function, host_of):
+        def call(*arguments, **options):
+            check(host_of(arguments))
+            return function(*arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded(socket.getaddrinfo, lambda x: x[0]))
+    monkeypatch.setattr(socket.socket, "connect", guarded(socket.socket.connect, lambda x: x[1][0]))
+    monkeypatch.setenv("no_proxy", "*")
+    for name in ("XDG_CACHE_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "cache"))
+    for kind in (Mnist, FashionMnist, EmnistBalanced, Cifar10):
+        nowhere = dataclasses.replace(kind.SOURCE, address="unreachable:/")
+        monkeypatch.setattr(kind, "SOURCE", nowhere)
+    return check
+
+
+@pytest.fixture
+def folder(monkeypatch, tmp_path):
+    path = tmp_path / "my data"
+    path.mkdir()
+    monkeypatch.setenv("DOUBLE_ORACLE_DATA", str(path))
+    return path
