@@ -1,15 +1,12 @@
 """The two kinds of work that a run hands to an executor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
-from double_oracle.control import Control
 from double_oracle.empirical import Samples
 from double_oracle.game import Game
 from double_oracle.luck import Luck
-from double_oracle.mixture import Mixture
-from double_oracle.oracle import Oracle, Past, Request, Response
+from double_oracle.oracle import Oracle, Request, Response, Terms
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
 from double_oracle.strategy import Strategy
@@ -40,23 +37,16 @@ class Play:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train:
-    """Asks an oracle for a response. It is a Request less the game, which workers already hold."""
+class Train(Terms):
+    """Asks an oracle for a response."""
 
     name: str
     oracle: Oracle
-    side: Side
-    opponent: Mixture
-    seed: int
-    spiteful: bool = False
-    control: Control | None = None
-    past: Past = field(default_factory=Past)
-    state: Any = None
 
     @property
     def cores(self) -> int:
         return self.oracle.cores
 
     def run(self, game: Game) -> Response:
-        terms = {name: x for name, x in vars(self).items() if name not in ("name", "oracle")}
+        terms = {field.name: getattr(self, field.name) for field in fields(Terms)}
         return self.oracle.respond(Request(game=game, **terms))

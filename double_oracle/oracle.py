@@ -33,7 +33,7 @@ class Past:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Terms:
     """Asks for a strategy for `side` that does well against `opponent`.
 
     spiteful: minimise the opponent's payoff instead of maximising one's own.
@@ -41,7 +41,6 @@ class Request:
     state: what this oracle returned last time, or None.
     """
 
-    game: Game
     side: Side
     opponent: Mixture
     seed: int
@@ -49,6 +48,13 @@ class Request:
     control: Control | None = None
     past: Past = field(default_factory=Past)
     state: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Terms):
+    """The terms with their game, which a job does not carry since workers already hold it."""
+
+    game: Game
 
     def luck(self, purpose: str, episodes: Iterable[int]) -> Luck:
         """Different purposes give different episodes, and none is used outside this request."""
