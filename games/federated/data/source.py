@@ -75,12 +75,7 @@ class Source:
             for form in self.forms:
                 if members.keys() >= set(form):
                     return [members[name] for name in form]
-        # Reversed, so that a tie blames an archive rather than the folder that holds it.
-        gaps = [
-            (where, [name for name in form if name not in seen[where]])
-            for where in reversed(seen)
-            for form in self.forms
-        ]
+        gaps = [(at, [x for x in form if x not in seen[at]]) for at in seen for form in self.forms]
         # Among equals an archive, which comes last, is the likelier culprit.
         where, missing = min(reversed(gaps), key=lambda gap: len(gap[1]))
         raise UserError(
