@@ -37,10 +37,15 @@ class ResNet18(TorchModel, kind="ResNet18"):
     CHANNELS_LAST = True
 
     def module(self, input_shape: tuple[int, ...], classes: int) -> nn.Module:
-        layers: list[nn.Module] = [_normalised(_image(input_shape, least=8)[0], 64, 3, 1), nn.ReLU(inplace=True)]
+        layers: list[nn.Module] = [
+            _normalised(_image(input_shape, least=8)[0], 64, 3, 1),
+            nn.ReLU(inplace=True),
+        ]
         for inputs, width in ((64, 64), (64, 128), (128, 256), (256, 512)):
             layers += [_Block(inputs, width), _Block(width, width)]
-        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, classes))
+        return nn.Sequential(
+            *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, classes)
+        )
 
 
 class _Block(nn.Module):
@@ -50,7 +55,9 @@ class _Block(nn.Module):
         super().__init__()
         stride = 1 if inputs == width else 2
         self.main = nn.Sequential(
-            _normalised(inputs, width, 3, stride), nn.ReLU(inplace=True), _normalised(width, width, 3, 1)
+            _normalised(inputs, width, 3, stride),
+            nn.ReLU(inplace=True),
+            _normalised(width, width, 3, 1),
         )
         self.shortcut = nn.Identity() if stride == 1 else _normalised(inputs, width, 1, stride)
 
