@@ -47,28 +47,36 @@ def bootstrap(
     The regret is 0 in the game that chose the equilibrium, so its interval is one-sided.
     """
     means = game.means()
-    point = np.array([*means.payoffs(equilibrium), 0])
-    draws, fewest = point[None], int(game.counts[np.outer(*equilibrium) > 0].min())
+    point, fewest = (
+        np.array(means.payoffs(equilibrium)),
+        int(game.counts[np.outer(*equilibrium) > 0].min()),
+    )
+    # [copies, 3, players]: the payoffs when both sides choose anew, and when only one does.
+    draws, regrets = np.tile(point, (1, 3, 1)), [0.0]
     if fewest > 1:
         # Every equilibrium of a constant-sum game has the same value, and the first is quickest.
         selection = "first" if is_constant_sum(rescaled(means)) else selection
-        copies = game.resampled(np.random.default_rng(seed), resamples)
-        draws = np.array(
-            [(*x.payoffs(solve_nash(x, selection)), sum(x.regrets(equilibrium))) for x in copies]
-        )
-    errors = draws[:, :2].std(axis=0) * np.sqrt(fewest / max(fewest - 1, 1))
+        payoffs, regrets = [], []
+        for copy in game.resampled(np.random.default_rng(seed), resamples):
+            anew = solve_nash(copy, selection)
+            one = Profile(anew.row, equilibrium.column), Profile(equilibrium.row, anew.column)
+            payoffs.append([copy.payoffs(profile) for profile in (anew, *one)])
+            regrets.append(sum(copy.regrets(equilibrium)))
+        draws = np.array(payoffs)
+    errors = draws[:, 0].std(axis=0) * np.sqrt(fewest / max(fewest - 1, 1))
     margins = stdtrit(max(fewest - 1, 1), 0.975) * errors
     # A player who picks among tied strategies picks the luckiest, so the value is biased in its
     # favour. That bias grows as the noise's deviation, which is sqrt(2) times as large in a copy.
-    biases = (draws.mean(axis=0) - point)[:2] / (np.sqrt(2) - 1)
-    lows, highs = -margins - np.maximum(biases, 0), margins - np.minimum(biases, 0)
+    # Each player's is taken alone, or the two would hide each other.
+    biases = (draws.mean(axis=0) - point) / (np.sqrt(2) - 1)
+    lows, highs = -margins - biases.max(axis=0, initial=0), margins - biases.min(axis=0, initial=0)
     return Uncertainty(
         value={
             side: Estimate(mean=mean, low=mean + low, high=mean + high)
-            for side, mean, low, high in zip(Side, point[:2], lows, highs, strict=True)
+            for side, mean, low, high in zip(Side, point, lows, highs, strict=True)
         },
         value_error=dict(zip(Side, errors.tolist(), strict=True)),
-        regret=Estimate(mean=0, low=0, high=np.quantile(draws[:, 2], 0.95)),
+        regret=Estimate(mean=0, low=0, high=np.quantile(regrets, 0.95)),
     )
 
 

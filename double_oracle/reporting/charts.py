@@ -65,9 +65,7 @@ def value(record: Record) -> Figure:
     axes = figure.subplots()
     _band(axes, [epoch.number for epoch in record.history], values, "C0")
     last = Digits.of(record, Side.DEFENDER).estimate(values[-1])
-    axes.set(
-        title=f"{label(record.payoff_name, 22)}: {last}", xlabel="epoch (shaded: 95% interval)"
-    )
+    axes.set(title=f"{label(record.payoff_name, 22)}: {last}", xlabel=_shaded(record))
     _epoch_axis(axes, len(values))
     return figure
 
@@ -86,7 +84,7 @@ def gains(record: Record) -> Figure:
             axes.plot(list(constants), list(constants.values()), look, color="0.2", markersize=4)
             axes.set_title(f"dotted: {wording.YARDSTICK}", loc="right", color="0.2")
         axes.set_title(side, color=colour, fontweight="bold")
-    panels[-1].set_xlabel("epoch (shaded: 95% interval)")
+    panels[-1].set_xlabel(_shaded(record))
     _epoch_axis(panels[-1], len(record.history))
     return figure
 
@@ -100,6 +98,7 @@ def regret(record: Record) -> Figure:
         axes.plot(epochs, exact, "o-" if len(epochs) <= MOST_MARKERS else "-", markersize=3)
         # Logarithmic, but with room for the 0 that ends a solved game.
         axes.set_yscale("symlog", linthresh=10.0 ** math.floor(math.log10(max(exact) or 1) - 2))
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="epoch")
     else:
         _band(axes, epochs, [epoch.regret for epoch in record.history], "C0")
@@ -192,6 +191,10 @@ def _band(axes: Axes, epochs: list[int], estimates: Sequence[Estimate], colour: 
     else:
         axes.fill_between(epochs, low, high, color=colour, alpha=0.25, linewidth=0)
     axes.plot(epochs, [x.mean for x in estimates], "o-" if few else "-", color=colour, markersize=3)
+
+
+def _shaded(record: Record) -> str:
+    return "epoch" + " (shaded: 95% interval)" * (record.history[-1].nash_conv is None)
 
 
 def _epoch_axis(axes: Axes, last: int) -> None:
