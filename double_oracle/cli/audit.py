@@ -71,11 +71,10 @@ def _defence(game: Auditable, text: str, trust: bool) -> tuple[str, Strategy, li
     try:
         if os.path.isfile(path / NAME):  # noqa: PTH113 - a long rule is no valid file name
             saved = Population(load_strategies([path], game, trust=trust))
-            history = read_record(path, Manifest.read(path)).history
+            manifest = Manifest.read(path)
+            history = read_record(path, manifest).history
             mixture = saved.mixture(Side.DEFENDER, history[-1].equilibrium[Side.DEFENDER])
-            new = load_strategies(
-                [path / x for x in Manifest.read(path).challengers], game, trust=trust
-            )
+            new = load_strategies([path / x for x in manifest.challengers], game, trust=trust)
             return "equilibrium", mixture, [*saved[Side.ATTACKER], *new]
         if path.suffix == ".pkl":
             (entry,) = load_strategies([path], game, trust=trust)

@@ -14,7 +14,7 @@ from double_oracle.record import Epoch, Verdict
 from double_oracle.sides import Side
 from double_oracle.store import files
 from double_oracle.store.journal import FileJournal
-from double_oracle.store.manifest import Manifest, installed_versions
+from double_oracle.store.manifest import NAME, Manifest, installed_versions
 from double_oracle.store.pickles import pack
 from double_oracle.store.saved import SavedRun, Setup
 from double_oracle.store.strategy_files import file_name, pack_strategy
@@ -113,9 +113,7 @@ class RunFolder(SavedRun):
             if verdict.stop_reason != "epoch_limit":
                 changes["extended_after"] = done
         self.record.config = self.setup.config()
-        config = self.record.config.encode()
-        self._save({}, configs=(*self.manifest.configs, files.checksum(config)), **changes)
-        files.write(self.path / _CONFIG, config)
+        self._save_config(**changes)
 
     def close(self) -> None:
         self._lock.release()
@@ -131,9 +129,14 @@ class RunFolder(SavedRun):
                 "Move that file elsewhere, and give it to --config for a new run."
             )
         if found != config:
-            self._save({}, configs=(*self.manifest.configs, files.checksum(config)))
-            files.write(path, config)
+            self._save_config()
         self._write_summary()
+
+    def _save_config(self, **changes: Any) -> None:
+        """The manifest learns its checksum first, so that a kill in between looks like no edit."""
+        config = self.record.config.encode()
+        self._save({}, configs=(*self.manifest.configs, files.checksum(config)), **changes)
+        files.write(self.path / _CONFIG, config)
 
     def _save(self, contents: Mapping[str, bytes], **changes: Any) -> None:
         old = self.manifest
@@ -158,7 +161,7 @@ class RunFolder(SavedRun):
 
 def refuse_existing(path: Path) -> None:
     if path.exists() or path.is_symlink():
-        hint = f", or continue that run with --resume {path}" * (path / "manifest.json").is_file()
+        hint = f", or continue that run with --resume {path}" * (path / NAME).is_file()
         raise UserError(f"{path} already exists. Give --out a new folder{hint}.")
 
 

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from double_oracle.arrays import Floats
 
+# Longer updates could overflow float32 in their squared distances.
+ORDINARY_LENGTH = 1e15
 # Below this ratio of squared distance to squared length, float32 products keep under 4 digits.
 _CROWDED = 1e-2
 # Coordinates. A block of ten clients fits the cache, and a large model is never copied whole.

@@ -9,7 +9,7 @@ from torch import Tensor
 from double_oracle.settings import Settings
 from double_oracle.spaces import Box
 
-from .geometry import squared_distances
+from .geometry import ORDINARY_LENGTH, squared_distances
 from .round import Round
 from .task import Federation
 
@@ -90,9 +90,9 @@ def defender_features(now: Round, rounds: int, last: tuple[Round, Tensor] | None
 def _statistics(updates: Tensor, root: Tensor) -> np.ndarray:
     """The least, median and most of the norms, nearest-neighbour distances and root cosines."""
     lengths = torch.linalg.vector_norm(updates, dim=2)
-    if not (lengths < 1e15).all():
+    if not (lengths < ORDINARY_LENGTH).all():
         # A dropped or absurd update shows as a zero one.
-        updates = torch.where((lengths < 1e15).unsqueeze(2), updates, 0)
+        updates = torch.where((lengths < ORDINARY_LENGTH).unsqueeze(2), updates, 0)
         lengths = torch.linalg.vector_norm(updates, dim=2)
     products = (root.unsqueeze(1) @ updates.mT)[:, 0]
     cosines = products / (lengths * torch.linalg.vector_norm(root, dim=1, keepdim=True) + 1e-12)

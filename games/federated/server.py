@@ -4,12 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .geometry import ORDINARY_LENGTH
 from .round import Round
 from .rules import Rule, Server
 from .tactics import Order, Orders
-
-# Longer updates could overflow float32 in a rule's squared distances.
-_ORDINARY_LENGTH = 1e15
 
 
 def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
@@ -17,7 +15,7 @@ def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
 
     No rule sees an update that is not finite. With none left, the result is zero.
     """
-    ordinary = (torch.linalg.vector_norm(updates, dim=2) < _ORDINARY_LENGTH).all(dim=1).numpy()
+    ordinary = (torch.linalg.vector_norm(updates, dim=2) < ORDINARY_LENGTH).all(dim=1).numpy()
     if ordinary.all() and len(orders.orders) == 1:
         return _apply(orders.orders[0], updates, now)
     result = torch.zeros_like(updates[:, 0])
