@@ -33,7 +33,7 @@ from plain_attack_graph import best_attack_value  # noqa: E402
 
 SEEDS = range(3)
 FRESH = derive(0, "benchmark")
-# With the epochs that give each about 600,000 training steps.
+# With the epochs that give each about 600,000 training steps, at 40,000 a response.
 SCHEMES = {
     "Plain": ([], 8),
     "History-aware": (["history_aware"], 6),
@@ -157,6 +157,7 @@ def schemes(options):
                 seed,
                 f"--epochs={epochs}",
                 "--set=Experiment.patience=None",
+                "--set=DQN.steps=40000",
             )[0]
             for seed in SEEDS
         ]

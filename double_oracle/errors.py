@@ -19,10 +19,14 @@ class SettingError(UserError):
         return f"{self.owner}.{self.setting} {self.problem}"
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or lists them all when none is near."""
+def near_match(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or "" when none is near."""
     by_lower_case = {option.lower(): option for option in sorted(known)}
     near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
-    if near:
-        return f"Did you mean {by_lower_case[near[0]]}?"
-    return f"The choices are: {', '.join(by_lower_case.values()) or 'none'}."
+    return f"Did you mean {by_lower_case[near[0]]}?" if near else ""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them all when none is near."""
+    options = sorted(set(known))
+    return near_match(name, options) or f"The choices are: {', '.join(options) or 'none'}."

@@ -47,12 +47,11 @@ def bootstrap(
     The regret is 0 in the game that chose the equilibrium, so its interval is one-sided.
     """
     means = game.means()
-    point, fewest = (
-        np.array(means.payoffs(equilibrium)),
-        int(game.counts[np.outer(*equilibrium) > 0].min()),
-    )
+    point = np.array(means.payoffs(equilibrium))
+    fewest = int(game.counts[np.outer(*equilibrium) > 0].min())
     # [copies, 3, players]: the payoffs when both sides choose anew, and when only one does.
-    draws, regrets = np.tile(point, (1, 3, 1)), [0.0]
+    draws = expected = np.tile(point, (1, 3, 1))
+    regrets = [0.0]
     if fewest > 1:
         # Every equilibrium of a constant-sum game has the same value, and the first is quickest.
         selection = "first" if is_constant_sum(rescaled(means)) else selection
@@ -60,23 +59,42 @@ def bootstrap(
         for copy in game.resampled(np.random.default_rng(seed), resamples):
             anew = solve_nash(copy, selection)
             one = Profile(anew.row, equilibrium.column), Profile(equilibrium.row, anew.column)
-            payoffs.append([copy.payoffs(profile) for profile in (anew, *one)])
+            payoffs.append(
+                [[x.payoffs(profile) for profile in (anew, *one)] for x in (copy, means)]
+            )
             regrets.append(sum(copy.regrets(equilibrium)))
-        draws = np.array(payoffs)
-    errors = draws[:, 0].std(axis=0) * np.sqrt(fewest / max(fewest - 1, 1))
-    margins = stdtrit(max(fewest - 1, 1), 0.975) * errors
+        draws, expected = np.swapaxes(payoffs, 0, 1)
+    freedom = max(fewest - 1, 1)
+    unbiasing = np.sqrt(fewest / freedom)
+    lows, highs = _value_limits(point, draws, draws - expected, stdtrit(freedom, 0.975) * unbiasing)
+    return Uncertainty(
+        value={
+            side: Estimate(mean=mean, low=low, high=high)
+            for side, mean, low, high in zip(Side, point, lows, highs, strict=True)
+        },
+        value_error=dict(zip(Side, (unbiasing * draws[:, 0].std(axis=0)).tolist(), strict=True)),
+        regret=Estimate(mean=0, low=0, high=np.quantile(regrets, 0.95)),
+    )
+
+
+def _value_limits(point: Floats, draws: Floats, luck: Floats, t: float) -> tuple[Floats, Floats]:
+    """draws: [copies, 3, players]. luck: the part of each that is the copy's noise."""
+    values = draws[:, 0]
+    margins = t * values.std(axis=0)
     # A player who picks among tied strategies picks the luckiest, so the value is biased in its
     # favour. That bias grows as the noise's deviation, which is sqrt(2) times as large in a copy.
     # Each player's is taken alone, or the two would hide each other.
-    biases = (draws.mean(axis=0) - point) / (np.sqrt(2) - 1)
-    lows, highs = -margins - biases.max(axis=0, initial=0), margins - biases.min(axis=0, initial=0)
-    return Uncertainty(
-        value={
-            side: Estimate(mean=mean, low=mean + low, high=mean + high)
-            for side, mean, low, high in zip(Side, point, lows, highs, strict=True)
-        },
-        value_error=dict(zip(Side, errors.tolist(), strict=True)),
-        regret=Estimate(mean=0, low=0, high=np.quantile(regrets, 0.95)),
+    growth = np.sqrt(2) - 1
+    biases = (draws.mean(axis=0) - point) / growth
+    lows = point - margins - biases.max(axis=0, initial=0)
+    highs = point + margins - biases.min(axis=0, initial=0)
+    # Copies of a general-sum game can jump to another equilibrium. That is not noise, and must
+    # not be mirrored to the side where no copy lies.
+    reach = t * luck[:, 0].std(axis=0) + abs(luck.mean(axis=0)).max(axis=0) / growth
+    least, low, high, most = np.quantile(values, [0, 0.025, 0.975, 1], axis=0)
+    return (
+        lows.clip(np.minimum(least, point) - reach, low),
+        highs.clip(high, np.maximum(most, point) + reach),
     )
 
 

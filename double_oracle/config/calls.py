@@ -2,7 +2,7 @@
 
 import ast
 
-from double_oracle.errors import UserError, suggest
+from double_oracle.errors import UserError, near_match, suggest
 from double_oracle.plugins import known_kinds
 from double_oracle.settings import Settings, hints_of, required_of
 
@@ -47,9 +47,8 @@ def _kind(name: str) -> type[Settings]:
         kind for kind in kinds if kind.replace("_", "").lower() == name.replace("_", "").lower()
     ]
     if name not in kinds and len(alike) != 1:
-        hint = suggest(name, kinds)
         raise UserError(
-            f"nothing is named {name}. {hint if hint.endswith('?') else ''}\n"
+            f"nothing is named {name}. {near_match(name, kinds)}\n"
             "If it is a function of your own, decorate it, and load its file with --import."
         )
     return kinds[name if name in kinds else alike[0]]

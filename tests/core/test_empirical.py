@@ -72,3 +72,17 @@ def test_the_value_of_a_single_cell_has_that_cells_interval():
     assert (value.low, value.high) == pytest.approx(
         (mean_of(samples).low, mean_of(samples).high), abs=0.01
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_jump_between_equilibria_is_not_mirrored_to_impossible_values(seed):
+    """The attacker is all but indifferent between costing the defender 1 and costing it 100."""
+    rng, game = np.random.default_rng(seed), EmpiricalGame()
+    game.grow((1, 2))
+    for column, (defender, attacker) in enumerate([(-1, 0.01), (-100, 0)]):
+        noise = 0.1 * rng.normal(size=(2, 64))
+        payoffs = noise - noise.mean(axis=1, keepdims=True) + [[defender], [attacker]]
+        game.add(Cell(row=0, column=column, samples=Samples(payoffs=payoffs, measures={})))
+    value = bootstrap(game, Profile(np.ones(1), np.eye(2)[0]), "first", 200, seed).value["defender"]
+    assert -100.2 < value.low < -99.9
+    assert -1 < value.high < -0.8
