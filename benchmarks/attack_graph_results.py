@@ -6,13 +6,12 @@ Prints Markdown tables. The runs that FOLDER holds are not made again.
 
 import argparse
 import itertools
-import resource
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 from markdown_table import header, row
+from timed_runs import ROOT, lab_for, run_of, shown
 
 from double_oracle.config import load
 from double_oracle.deviations import play_deviations
@@ -20,16 +19,13 @@ from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.games.attack_graph import EmptySet, TargetsOnly, UniformSet
 from double_oracle.jobs import Play, Train
-from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.mixture import Mixture
 from double_oracle.sides import Side
 from double_oracle.statistics import mean_of, regret_of
-from double_oracle.store.saved import SavedRun
 
-ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
-from plain_attack_graph import best_attack_value  # noqa: E402
+from plain_attack_graph import best_attack_value
 
 SEEDS = range(3)
 FRESH = derive(0, "benchmark")
@@ -40,24 +36,6 @@ SCHEMES = {
     "Mixed-Oracles": (["mixed_oracles"], 5),
     "Mixed-Opponents": (["mixed_opponents"], 8),
 }
-
-
-def run_of(options, configs, seed, *more):
-    """The finished run, and its minutes of CPU time over all processes."""
-    path = options.folder / "-".join([*configs, str(seed)])
-    if not (timed := path.with_suffix(".minutes")).exists():
-        if path.exists():
-            sys.exit(f"{path} was interrupted, so it cannot be timed. Remove it.")
-        flags = [*(f"--config={x}" for x in configs), f"--seed={seed}", f"--out={path}", *more]
-        flags += [f"--workers={options.workers}"] * (options.workers is not None)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([sys.executable, ROOT / "run_do.py", *flags], stdout=sys.stderr, check=True)
-        timed.write_text(str((sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / 60))
-    return SavedRun(path, trust=False), float(timed.read_text())
-
-
-def lab_for(game, executor):
-    return Lab(game=game, executor=executor, progress=lambda *_: None)
 
 
 def combined(runs, options):
@@ -83,10 +61,6 @@ def combined(runs, options):
     return {side: list(dict.fromkeys(x)) for side, x in found.items()}
 
 
-def shown(estimate):
-    return f"{estimate.mean:.1f} [{estimate.low:.1f}, {estimate.high:.1f}]"
-
-
 def regret_among(deviations, gains):
     by_side = [np.array([gains[x] for x in deviations if x[0] is side]) for side in Side]
     return regret_of(by_side, 1000, FRESH)
@@ -110,7 +84,7 @@ def exact(options):
             }
             value = best_attack_value(game, np.broadcast_to(chances, len(game.graph.nodes)))
             payoffs = lab.expect("", pairs, FRESH, 20_000).values()
-            shares = ", ".join(f"{x[1].mean() / value:.1%}" for x in payoffs)
+            shares = ", ".join(f"{x.payoffs[1].mean() / value:.1%}" for x in payoffs)
             row(script.describe(), f"{value:.1f}", shares)
 
 

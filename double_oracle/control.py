@@ -1,6 +1,7 @@
 """Maps from a learner's simple space onto a game's own action."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -54,7 +55,8 @@ class Direct(Control, kind="Direct", configurable=False):
 
     def describe(self, choices: Tensor) -> str:
         if isinstance(self.action, Discrete):
-            return most_chosen(choices, [f"action {i}" for i in range(self.action.size)])
+            names = self.action.names or [f"action {i}" for i in range(self.action.size)]
+            return most_chosen(choices, names)
         if isinstance(self.action, Subset):
             return _most_taken(choices, self.action)
         means = choices.float().mean(dim=0).flatten().tolist()
@@ -62,7 +64,7 @@ class Direct(Control, kind="Direct", configurable=False):
         return f"action ({shown})" + " on average" * bool((choices != choices[0]).any())
 
 
-def most_chosen(choices: Tensor, options: list[str]) -> str:
+def most_chosen(choices: Tensor, options: Sequence[str]) -> str:
     """The three most frequent options, with their shares. choices: [decisions]."""
     shares = torch.bincount(choices, minlength=len(options)) / len(choices)
     ranked: list[int] = [

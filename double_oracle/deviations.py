@@ -21,7 +21,7 @@ def play_deviations(
     """The equilibrium's payoffs [2, samples], and each deviation's gain in the same samples."""
     pairings: dict[Deviation | None, Mapping[Side, Strategy]] = {None: equilibrium}
     pairings |= {(side, x): {**equilibrium, side: x} for side, x in deviations}
-    payoffs = lab.expect(stage, pairings, seed, episodes)
+    payoffs = {key: x.payoffs for key, x in lab.expect(stage, pairings, seed, episodes).items()}
     return payoffs[None], {
         key: (x - payoffs[None])[key[0].player] for key, x in payoffs.items() if key
     }

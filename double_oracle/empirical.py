@@ -1,6 +1,7 @@
 """The empirical game: every simulated episode's payoffs, cell by cell."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import field
 
 import numpy as np
 
@@ -15,10 +16,12 @@ class Samples(Settings, kind="Samples", configurable=False):
 
     payoffs: [2, episodes], the defender's first.
     measures: the game's own figures after each step, [steps] each, averaged over the episodes.
+    outcomes: the same figures as each episode ended, [episodes] each.
     """
 
     payoffs: Floats
     measures: Mapping[str, Floats]
+    outcomes: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def episodes(self) -> int:
@@ -32,6 +35,22 @@ class Samples(Settings, kind="Samples", configurable=False):
         return Samples(
             payoffs=np.concatenate([part.payoffs for part in parts], axis=1),
             measures=average_measures([(part.episodes, part.measures) for part in parts]),
+            outcomes={
+                name: np.concatenate([part.outcomes[name] for part in parts])
+                for name in parts[0].outcomes
+            },
+        )
+
+    @staticmethod
+    def blend(parts: Sequence[tuple[float, "Samples"]]) -> "Samples":
+        """Weighted means, episode by episode. The weights sum to 1."""
+        return Samples(
+            payoffs=np.sum([w * x.payoffs for w, x in parts], axis=0),
+            measures=average_measures([(w, x.measures) for w, x in parts]),
+            outcomes={
+                name: np.sum([w * x.outcomes[name] for w, x in parts], axis=0)
+                for name in parts[0][1].outcomes
+            },
         )
 
 

@@ -107,9 +107,8 @@ def cross_play(
         for i, defending in enumerate(equilibria)
         for j, attacking in enumerate(equilibria)
     }
-    payoffs = list(
-        lab.expect("playing the runs against each other", pairings, seed, episodes).values()
-    )
+    played = lab.expect("playing the runs against each other", pairings, seed, episodes)
+    payoffs = [samples.payoffs for samples in played.values()]
     return np.reshape(payoffs, (len(equilibria), len(equilibria), 2, -1))
 
 

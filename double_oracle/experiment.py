@@ -57,7 +57,9 @@ class Experiment(Settings, kind="Experiment"):
     @property
     def oracles(self) -> dict[Side, Oracle]:
         oracles = {Side.DEFENDER: self.defender, Side.ATTACKER: self.attacker}
-        return {side: oracle for side, oracle in oracles.items() if oracle is not None}
+        return {
+            side: x for side, x in oracles.items() if x is not None and self.game.takes_part(side)
+        }
 
     def opening(self, side: Side) -> Sequence[Strategy]:
         seed = derive(self.seed, "opening", side)

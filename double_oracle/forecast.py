@@ -33,9 +33,14 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
         + (5 * turns + 6) * experiment.trial_episodes
         + 4 * experiment.final_episodes
     )
-    # There are two training jobs at a time, so more than two workers do not hasten them.
-    each_turn = max(training.values(), default=0) if workers > 1 else sum(training.values())
-    final = training.get(Side.ATTACKER, 0) * (1 if workers > 1 else 2)
+
+    def together(sides: list[Side]) -> float:
+        """More workers than the jobs have cores do not hasten them."""
+        alone = [training[side] / experiment.oracles[side].cores for side in sides]
+        return max([sum(training[side] for side in sides) / workers, *alone])
+
+    each_turn = together(list(training))
+    final = together([Side.ATTACKER] * 2 * (Side.ATTACKER in training))
     return pace * episodes * game.horizon / workers + turns * each_turn + final
 
 

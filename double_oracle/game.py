@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
+import numpy as np
 from torch import Tensor
 
 from double_oracle.control import Control, Direct
@@ -15,6 +16,9 @@ from double_oracle.strategy import Action, Observation, Strategy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# A figure, or an animation as bytes [frames, height, width, 3].
+Picture: TypeAlias = "Figure | np.ndarray"
 
 
 class Step(NamedTuple):
@@ -64,6 +68,14 @@ class Game(Settings, ABC):
         action = self.seats(side).action
         return [] if action is None else [Direct(action=action)]
 
+    def takes_part(self, side: Side) -> bool:
+        """A side that does not has nothing to learn, and its oracle is left unused."""
+        return True
+
+    def yardsticks(self, side: Side) -> Sequence[Strategy]:
+        """Scripted strategies that are measured beside every response, and never admitted."""
+        return ()
+
     def check(self, side: Side, strategy: Strategy) -> None:
         """Raises UserError if a strategy made for the same seats cannot be played here."""
 
@@ -83,7 +95,7 @@ class Game(Settings, ABC):
         """Reads and checks the game's data, and returns their fingerprint."""
         return ""
 
-    def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, "Figure"]:
+    def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, Picture]:
         """The game's own drawings of how these two play it, by name, for TensorBoard."""
         return {}
 

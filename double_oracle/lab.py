@@ -9,7 +9,6 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from double_oracle.arrays import Floats
 from double_oracle.empirical import Samples
 from double_oracle.exact import ExactGame
 from double_oracle.executors import Executor, Job
@@ -81,8 +80,8 @@ class Lab:
 
     def expect(
         self, stage: str, pairings: Mapping[Key, Mapping[Side, Strategy]], seed: int, episodes: int
-    ) -> dict[Key, Floats]:
-        """Each pairing's payoffs [2, samples], on the same luck, with no draw from a mixture.
+    ) -> dict[Key, Samples]:
+        """Each pairing's samples, on the same luck, with no draw from a mixture.
 
         A sample is the weighted mean over every pair of members in one episode, so even a rare
         member counts. A mixture's members share the `episodes` out between them.
@@ -109,8 +108,7 @@ class Lab:
         }
         samples = self.play(stage, plays)
         return {
-            key: np.sum([w * samples[pair].payoffs for w, pair in x], axis=0)
-            for key, x in terms.items()
+            key: Samples.blend([(w, samples[pair]) for w, pair in x]) for key, x in terms.items()
         }
 
     def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:

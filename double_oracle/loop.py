@@ -15,12 +15,13 @@ from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.meta_solvers import MetaSolver
 from double_oracle.oracle import Past, Response
-from double_oracle.population import Entry, Population
+from double_oracle.population import Entry, Population, entries_of
 from double_oracle.record import Epoch, Record, Trial, Yardstick
 from double_oracle.sampling import Place
 from double_oracle.sides import Side
 from double_oracle.solvers import solve_nash
 from double_oracle.statistics import bootstrap, mean_of
+from double_oracle.strategy import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,23 +105,28 @@ class Loop:
         return {side: responses[side] for side in jobs}
 
     def _admit(self, responses: Mapping[Side, Response]) -> tuple[dict[Side, Trial], list[Entry]]:
+        scripts = {side: self.experiment.game.yardsticks(side) for side in responses}
         _, gains = play_deviations(
             self.lab,
             f"epoch {self.number}: measuring gains",
             self.population.mixtures(self.record.history[-1].equilibrium),
-            [(side, x) for side, response in responses.items() for x in response.strategies],
+            [
+                (side, x)
+                for side in responses
+                for x in (*responses[side].strategies, *scripts[side])
+            ],
             derive(self.experiment.seed, "trial", self.number),
             self.experiment.trial_episodes,
         )
         means = self.record.game.means()
         rounding = 1e-12 * max(abs(means.row).max(), abs(means.column).max())
         trials, added, threshold = {}, [], max(self.experiment.threshold, rounding)
+
+        def yardstick(side: Side, simple: Strategy) -> Yardstick:
+            return Yardstick(description=simple.describe(), gain=mean_of(gains[side, simple]))
+
         for side, response in responses.items():
-            strategy, yardstick = response.strategy, None
-            if simple := response.yardstick:
-                yardstick = Yardstick(
-                    description=simple.describe(), gain=mean_of(gains[side, simple])
-                )
+            strategy = response.strategy
             entry = self.population.named(side, f"{strategy.label}-{self.number}", strategy)
             gain, new = (
                 mean_of(gains[side, strategy]),
@@ -133,7 +139,10 @@ class Loop:
                 gained=gained,
                 admitted=self.meta_solver.admits(gains=gained, new=new),
                 curves=response.curves,
-                yardstick=yardstick,
+                yardstick=yardstick(side, response.yardstick) if response.yardstick else None,
+                scripts={
+                    x.name: yardstick(side, x.strategy) for x in entries_of(side, scripts[side])
+                },
             )
             added += [entry] * trials[side].admitted
         return trials, added

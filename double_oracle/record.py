@@ -41,7 +41,7 @@ class Member(Settings, kind="Member", configurable=False):
 
 
 class Yardstick(Settings, kind="Yardstick", configurable=False):
-    """The simple strategy that a learner had to beat, with its gain on the response's episodes."""
+    """A simple strategy to compare a response with, and its gain on the response's episodes."""
 
     description: str
     gain: Estimate
@@ -51,6 +51,7 @@ class Trial(Settings, kind="Trial", configurable=False):
     """A response, and its gain over the previous equilibrium on fresh episodes.
 
     gained: it is new to the game, and its gain exceeds the threshold.
+    scripts: the game's scripted yardsticks, by name.
     """
 
     member: Member
@@ -59,6 +60,7 @@ class Trial(Settings, kind="Trial", configurable=False):
     admitted: bool
     curves: Mapping[str, Curve]
     yardstick: Yardstick | None
+    scripts: Mapping[str, Yardstick] = field(default_factory=dict)
 
 
 class Epoch(Settings, kind="Epoch", configurable=False):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,11 +69,19 @@ def respond(
     return lab.respond("training responses", experiment.scheme, jobs)
 
 
-def payoffs_of(
-    experiment: Experiment, lab: Lab, response: Entry, opponent: Opponent
-) -> dict[Side, Estimate]:
-    """Both sides', on episodes that the response was neither trained nor chosen on."""
-    players = {response.side: response.strategy, response.side.other: opponent.mixture}
+class Outcome(NamedTuple):
+    """Both sides' payoffs, and the game's measures at the end of an episode."""
+
+    payoffs: dict[Side, Estimate]
+    measures: dict[str, Estimate]
+
+
+def outcome_of(experiment: Experiment, lab: Lab, player: Entry, opponent: Opponent) -> Outcome:
+    """On episodes that no response was trained or chosen on, the same for every player."""
+    players = {player.side: player.strategy, player.side.other: opponent.mixture}
     seed, episodes = derive(experiment.seed, "responded"), experiment.final_episodes
-    payoffs = lab.expect(f"measuring {response.name}", {None: players}, seed, episodes)[None]
-    return {side: mean_of(payoffs[side.player]) for side in Side}
+    samples = lab.expect(f"measuring {player.name}", {None: players}, seed, episodes)[None]
+    return Outcome(
+        payoffs={side: mean_of(samples.payoffs[side.player]) for side in Side},
+        measures={name: mean_of(x) for name, x in samples.outcomes.items()},
+    )

@@ -21,12 +21,12 @@ class Match:
 
     def __init__(self, game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> None:
         keep_freed_memory()
-        self._episodes = game.start(luck.fork("game"))
+        self.episodes = game.start(luck.fork("game"))
         self._policies = {side: s.start(luck.fork(side)) for side, s in strategies.items()}
         self.live = torch.ones(len(luck), dtype=torch.bool)
 
     def view(self, side: Side) -> View:
-        return View(lambda: self._episodes.observe(side))
+        return View(lambda: self.episodes.observe(side))
 
     def act(self, side: Side) -> Action:
         """Asks that side's strategy, which may be done once a step."""
@@ -35,7 +35,7 @@ class Match:
     def step(self, given: Mapping[Side, Action] = {}) -> Step:
         """Sides that are not `given` act. Episodes that had already finished get no reward."""
         actions = {side: self.act(side) for side in self._policies if side not in given}
-        step = self._episodes.step(actions | dict(given))
+        step = self.episodes.step(actions | dict(given))
         live, self.live = self.live[:, None], self.live & ~step.done
         rewards = {side: torch.where(live, step.rewards[side], 0) for side in Side}
         return step._replace(rewards=rewards)
@@ -64,4 +64,5 @@ def play(match: Match) -> Samples:
     return Samples(
         payoffs=payoffs.numpy(),
         measures={name: torch.stack(c).double().mean(dim=1).numpy() for name, c in curves.items()},
+        outcomes={name: c[-1].double().numpy().copy() for name, c in curves.items()},
     )

@@ -32,21 +32,21 @@ class Box(Space, kind="Box", configurable=False):
             self.refuse("names", f"holds {len(self.names)} names for {self.size} entries.")
 
 
-class Discrete(Space, kind="Discrete", configurable=False):
-    """One of `size` options, as an int64 tensor [episodes, seats]."""
-
-    size: Count
-
-
-class Subset(Space, kind="Subset", configurable=False):
-    """Any number of `size` elements, as a bool tensor [episodes, seats, size]."""
-
+class _Named(Space):
     size: Count
     names: tuple[str, ...] = ()
 
     def validate(self) -> None:
         if self.names and len(self.names) != self.size:
-            self.refuse("names", f"holds {len(self.names)} names for {self.size} elements.")
+            self.refuse("names", f"holds {len(self.names)} names for a size of {self.size}.")
+
+
+class Discrete(_Named, kind="Discrete", configurable=False):
+    """One of `size` options, as an int64 tensor [episodes, seats]."""
+
+
+class Subset(_Named, kind="Subset", configurable=False):
+    """Any number of `size` elements, as a bool tensor [episodes, seats, size]."""
 
 
 class Seats(Settings, kind="Seats", configurable=False):

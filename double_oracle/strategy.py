@@ -23,11 +23,20 @@ class Observation(NamedTuple):
     features: [episodes, seats, *shape], float32.
     mask: [episodes, seats, size], bool: the legal options or elements. None allows all.
     acting: [episodes, seats], bool: whose turn it is. None means everyone's.
+    visible: [episodes, seats, seats], bool: which team-mates each seat can see. None means all.
     """
 
     features: Tensor
     mask: Tensor | None = None
     acting: Tensor | None = None
+    visible: Tensor | None = None
+
+    @property
+    def turns(self) -> Tensor:
+        """`acting`, spelt out."""
+        if self.acting is None:
+            return torch.ones(self.features.shape[:2], dtype=torch.bool)
+        return self.acting
 
 
 class View:
@@ -59,6 +68,13 @@ class Strategy(Settings, ABC):
     @abstractmethod
     def start(self, luck: Luck) -> Policy:
         """A policy for one episode on each stream of `luck`, its only source of chance."""
+
+    def chances(self, seen: Observation) -> Tensor | None:
+        """Each discrete action's probability [episodes, seats, actions], if `seen` alone sets it.
+
+        An exact game needs this of a strategy that draws its actions at random.
+        """
+        return None
 
     @property
     def label(self) -> str:

@@ -15,7 +15,7 @@ from double_oracle.strategy import Action, Strategy
 
 Arrays = dict[str, np.ndarray]
 
-_SEEN = ("observations", "masks", "acting")
+_SEEN = ("observations", "masks", "acting", "visible")
 
 
 def record_trajectories(

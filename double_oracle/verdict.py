@@ -48,8 +48,9 @@ class Judge:
             stage="final",
         )
         known = self.population.plus(self.challengers)
-        if passive := self.experiment.game.passive():
-            known = known.including(Side.ATTACKER, passive.label, passive)
+        passive = self.experiment.game.passive()
+        for simple in filter(None, (passive, *self.experiment.game.yardsticks(Side.ATTACKER))):
+            known = known.including(Side.ATTACKER, simple.label, simple)
         attackers = self._with_new(known, defences, responses)[Side.ATTACKER]
         (worst,) = examiner.worst(attackers)
 
@@ -78,12 +79,12 @@ class Judge:
         return verdict, attackers[len(known[Side.ATTACKER]) :]
 
     def _train(self, defences: Mapping[str, Mixture]) -> dict[str, Response]:
-        if self.experiment.attacker is None:
+        if (oracle := self.experiment.oracles.get(Side.ATTACKER)) is None:
             return {}
         jobs = {
             name: Train(
                 name=f"the new attacker against the {name} defence",
-                oracle=self.experiment.attacker,
+                oracle=oracle,
                 side=Side.ATTACKER,
                 opponent=defence,
                 seed=derive(self.experiment.seed, "final", self.last.number, name),

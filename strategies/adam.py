@@ -6,7 +6,7 @@ step has more overhead than these small networks have arithmetic.
 
 import math
 
-import torch
+import numpy as np
 from torch import Tensor
 
 _DECAYS = 0.9, 0.999
@@ -14,17 +14,22 @@ _EPSILON = 1e-8
 
 
 class Adam:
-    def __init__(self, weights: Tensor, learning_rate: float) -> None:
-        self._weights, self._learning_rate, self._steps = weights, learning_rate, 0
-        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+    """state: the moments [2, weights] and an array that counts the steps, if others share them."""
+
+    def __init__(
+        self, weights: Tensor, learning_rate: float, state: tuple[Tensor, np.ndarray] | None = None
+    ) -> None:
+        self._weights, self._learning_rate = weights, learning_rate
+        moments, self._steps = state or (weights.new_zeros(2, *weights.shape), np.zeros(1, int))
+        self._mean, self._square = moments
 
     def step(self, gradient: Tensor, pace: float = 1.0) -> None:
         """Changes the weights in place. `pace` multiplies the learning rate."""
         first, second = _DECAYS
-        self._steps += 1
+        self._steps[0] = steps = int(self._steps[0]) + 1
         self._mean.lerp_(gradient, 1 - first)
         self._square.lerp_(gradient * gradient, 1 - second)
-        scale = self._square.sqrt().div_(math.sqrt(1 - second**self._steps)).add_(_EPSILON)
+        scale = self._square.sqrt().div_(math.sqrt(1 - second**steps)).add_(_EPSILON)
         self._weights.addcdiv_(
-            self._mean, scale, value=-pace * self._learning_rate / (1 - first**self._steps)
+            self._mean, scale, value=-pace * self._learning_rate / (1 - first**steps)
         )

@@ -1,4 +1,4 @@
-"""What an off-policy learner is while it trains, and what it leaves behind."""
+"""What an off-policy learner is while it trains."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,35 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from double_oracle.control import Control
-from double_oracle.luck import Luck
-from double_oracle.strategy import Observation, Policy, Strategy
+from double_oracle.strategy import Observation
 
-from .experience import Chooser, Transitions
+from .experience import Transitions
+from .learned import Learned
 from .networks import Perceptron
 
 
-class Learned(Strategy, ABC):
-    """A trained policy that every seat of a side shares.
-
-    habits: what it chose against the opponent that it was trained on, in words.
-    """
-
-    control: Control
-    habits: str = "untrained"
-
-    @abstractmethod
-    def chooser(self) -> Chooser: ...
-
-    def start(self, luck: Luck) -> Policy:
-        choose = self.chooser()
-        return lambda view: self.control.apply(choose(view.observation))
-
-    def describe(self) -> str:
-        return f"{self.label.upper()} policy: {self.habits}"
-
-
 class Neural(Learned, ABC):
+    """Every seat acts on the same network."""
+
     network: Perceptron
 
 
@@ -61,8 +42,8 @@ class Agent(ABC):
 
     @abstractmethod
     def weights(self) -> list[np.ndarray]:
-        """A copy of every trained network's, critics and decoders included."""
+        """As `Course.weights`."""
 
     @abstractmethod
     def inherit(self, weights: Sequence[np.ndarray], *, whole: bool) -> None:
-        """Starts from another agent's `weights()`: all of them, or each network's first layer."""
+        """As `Course.inherit`. A network's encoder is its first layer."""

@@ -8,13 +8,15 @@ from torch import Tensor
 
 from double_oracle.checking import Positive, Share
 from double_oracle.control import Control
+from double_oracle.luck import Luck
 from double_oracle.spaces import Discrete, Subset
 from double_oracle.strategy import Observation
 
 from .adam import Adam
 from .agent import Agent, Neural, Progress
 from .constant import Constant
-from .experience import Chooser, Transitions
+from .experience import Transitions
+from .learned import Chooser
 from .networks import Perceptrons, gradients
 from .off_policy import OffPolicy
 from .picking import Exploration, Picker, best
@@ -30,7 +32,7 @@ class Greedy(Neural, kind="Greedy", configurable=False):
     def label(self) -> str:
         return "dqn"
 
-    def chooser(self) -> Chooser:
+    def chooser(self, luck: Luck) -> Chooser:
         picker, values = Picker.of(self.control), self.network.function()
         return lambda seen: picker.choose(values, seen)
 

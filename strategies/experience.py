@@ -1,6 +1,5 @@
 """Turns played episodes into transitions, and keeps them for replay."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -10,10 +9,8 @@ from double_oracle.control import Control
 from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.oracle import Request
-from double_oracle.strategy import Observation
 
-# Maps an observation to choices [episodes, seats, ...] in a control's space.
-Chooser = Callable[[Observation], Tensor]
+from .learned import Chooser, sight_of
 
 
 class Transitions(NamedTuple):
@@ -89,15 +86,14 @@ def roll_out(
     features, masks, choices, rewards, decided = [], [], [], [], []
     lengths, truncated = torch.zeros(len(luck), dtype=torch.long), torch.zeros_like(match.live)
     while True:
-        seen, live = match.view(side).observation, match.live
-        seen = seen if control.masked else seen._replace(mask=None)
+        seen, live = sight_of(match.view(side), control), match.live
         everyone = torch.ones(seen.features.shape[:2], dtype=torch.bool)
         # Copies, because a game may go on to change its tensors in place.
         features.append(seen.features.flatten(2).clone())
         masks.append(everyone.unsqueeze(2) if seen.mask is None else seen.mask.clone())
         if not live.any():
             break
-        decided.append(live[:, None] & (everyone if seen.acting is None else seen.acting))
+        decided.append(live[:, None] & seen.turns)
         choices.append(choose(seen))
         if not choices[-1].isfinite().all():
             raise UserError(f"The {side}'s learner has diverged. Lower its learning rates.")

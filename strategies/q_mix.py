@@ -7,10 +7,10 @@ from torch import Tensor
 
 from double_oracle.checking import Positive
 from double_oracle.errors import UserError
+from double_oracle.luck import Luck
 
-from .agent import Learned
 from .dqn import Greedy
-from .experience import Chooser
+from .learned import Chooser, Learned
 from .networks import Perceptron
 from .picking import Picker
 
@@ -53,7 +53,7 @@ class QMix(Learned, kind="QMix", configurable=False):
         weights = ", ".join(f"{weight:.0%}" for weight in self.weights)
         return f"Q-mix ({weights}){' with evidence' * bool(self.evidence)}: {self.habits}"
 
-    def chooser(self) -> Chooser:
+    def chooser(self, luck: Luck) -> Chooser:
         picker, prior = Picker.of(self.control), torch.tensor(self.weights)
         functions = [network.function() for network in self.networks]
         evidence = self.evidence.function() if self.evidence else None

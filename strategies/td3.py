@@ -8,6 +8,7 @@ from torch import Tensor
 
 from double_oracle.checking import Count, NonNegative, Positive, Share
 from double_oracle.control import Control
+from double_oracle.luck import Luck
 from double_oracle.spaces import Box
 from double_oracle.strategy import Observation
 
@@ -15,7 +16,8 @@ from .adam import Adam
 from .agent import Agent, Neural, Progress
 from .choosing import scale_of
 from .constant import Constant
-from .experience import Chooser, Transitions
+from .experience import Transitions
+from .learned import Chooser
 from .networks import Perceptrons
 from .off_policy import OffPolicy
 
@@ -30,7 +32,7 @@ class Actor(Neural, kind="Actor", configurable=False):
     def label(self) -> str:
         return "td3"
 
-    def chooser(self) -> Chooser:
+    def chooser(self, luck: Luck) -> Chooser:
         network, box = self.network.function(), _box(self.control)
         return lambda seen: _to_box(network(seen.features.flatten(2)).tanh(), box)
 

@@ -16,7 +16,7 @@ from double_oracle.lab import Lab
 from double_oracle.population import Entry, entries_of
 from double_oracle.reporting import events, responses, scalars, wording
 from double_oracle.reporting.terminal import Terminal, tensorboard_command
-from double_oracle.responding import Opponent, payoffs_of, respond
+from double_oracle.responding import Opponent, outcome_of, respond
 from double_oracle.sides import Side
 from double_oracle.store import files
 from double_oracle.store.manifest import NAME, Manifest
@@ -28,6 +28,8 @@ def main(arguments: argparse.Namespace) -> None:
     out, side = new_folder(arguments, prefix="respond-"), Side(arguments.side)
     experiment = load_experiment(arguments)
     game, oracle = experiment.game, experiment.oracles.get(side)
+    if not game.takes_part(side):
+        raise UserError(f"The {side} takes no part in this {game.name}. Use --side {side.other}.")
     if oracle is None:
         raise UserError(f"Experiment.{side} is None, so nothing can be trained. Set an oracle.")
     experiment.scheme.check(game, {side: oracle})
@@ -41,21 +43,26 @@ def main(arguments: argparse.Namespace) -> None:
             name = f"{response.strategy.label}-against-{against}"
             entries[place] = Entry(side=side, name=name, strategy=response.strategy)
             path = _path(place, entries[place])
-            files.write(out / "config.gin", render(experiment).encode())
+            if len(entries) == 1:
+                files.write(out / "config.gin", render(experiment).encode())
             files.write(out / path, pack_strategy(entries[place], game))
             curves = scalars.training(side, response.curves)
             events.write_run(out / "tensorboard" / path.stem, time.time(), curves)
+        scripts = entries_of(side, game.yardsticks(side))
         results = [
             responses.Result(
-                member=entry.member,
-                file=_path(place, entry).as_posix(),
-                against=opponents[place].name,
-                payoffs=payoffs_of(experiment, lab, entry, opponents[place]),
+                player.member,
+                _path(place, entry).as_posix() if player is entry else None,
+                opponents[place].name,
+                *outcome_of(experiment, lab, player, opponents[place]),
             )
             for place, entry in sorted(entries.items())
+            for player in (entry, *scripts)
         ]
         files.write(out / "responses.json", files.as_json(responses.as_data(side, results)))
         terminal.table(responses.table(side, results))
+        for first in range(0, len(results), 1 + len(scripts)):
+            terminal.table(responses.measures(results[first : first + 1 + len(scripts)]))
         if arguments.quick:
             terminal.warn(wording.QUICK)
         terminal.heading(f"Saved in {out}. For the learning curves, run:")

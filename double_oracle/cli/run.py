@@ -7,12 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from double_oracle.cli.starting import load_experiment, new_folder
 from double_oracle.executors import open_executor
 from double_oracle.executors.threads import one_thread
 from double_oracle.forecast import forecast
+from double_oracle.game import Picture
 from double_oracle.luck import derive
 from double_oracle.record import Epoch
 from double_oracle.reporting.board import Board
@@ -55,7 +54,7 @@ def _create(arguments: argparse.Namespace) -> RunFolder:
 def _drive(folder: RunFolder, workers: int | None) -> None:
     experiment, record = folder.experiment, folder.record
 
-    def illustrate(epoch: Epoch) -> Mapping[str, Figure]:
+    def illustrate(epoch: Epoch) -> Mapping[str, Picture]:
         players = folder.population.mixtures(epoch.equilibrium)
         with one_thread():
             return experiment.game.pictures(players, derive(experiment.seed, "pictures"))

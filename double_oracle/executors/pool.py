@@ -16,7 +16,9 @@ ATTEMPTS = 3
 
 
 class Pool(Executor):
-    def __init__(self, shared: object, size: int) -> None:
+    """descriptors: open files that every worker inherits, under the same numbers."""
+
+    def __init__(self, shared: object, size: int, descriptors: Sequence[int] = ()) -> None:
         try:
             self._shared = pickling.dumps(shared, known=set())
         except Exception as error:
@@ -24,11 +26,11 @@ class Pool(Executor):
                 f"{type(shared).__name__} cannot be sent to worker processes: {error}. "
                 "Remove what cannot be pickled, or use one worker."
             ) from error
-        self.workers = size
+        self.workers, self._descriptors = size, descriptors
         self._workers: list[Worker] = []
         self._running: dict[Worker, int] = {}
         self._stop = weakref.finalize(self, _stop_all, self._workers)
-        self._workers.extend(Worker(self._shared) for _ in range(size))
+        self._workers.extend(Worker(self._shared, descriptors) for _ in range(size))
 
     def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
         _stop_all(list(self._running))
@@ -96,7 +98,8 @@ class Pool(Executor):
             if worker.alive:
                 return worker
         idle[0].stop()
-        replacement = self._workers[self._workers.index(idle[0])] = Worker(self._shared)
+        replacement = Worker(self._shared, self._descriptors)
+        self._workers[self._workers.index(idle[0])] = replacement
         return replacement
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -48,7 +49,7 @@ class Worker:
     Threads do the waiting, so that neither starting nor submitting blocks the driver.
     """
 
-    def __init__(self, shared: bytes) -> None:
+    def __init__(self, shared: bytes, descriptors: Sequence[int]) -> None:
         self.known_classes: set[str] = set()
         self._requests: SimpleQueue[tuple[bytes, bytes, Answers] | None] = SimpleQueue()
         self._stopped = False
@@ -59,7 +60,7 @@ class Worker:
         self._channel = Channel(ours)
         try:
             with theirs:
-                self._process = _start(theirs.fileno(), self._guard.pid)
+                self._process = _start(theirs.fileno(), self._guard.pid, descriptors)
         except BaseException:
             self._release()
             self._guard.wait()
@@ -131,13 +132,13 @@ class Worker:
         self._channel.close()
 
 
-def _start(descriptor: int, group: int) -> subprocess.Popen[bytes]:
+def _start(descriptor: int, group: int, others: Sequence[int]) -> subprocess.Popen[bytes]:
     path = [entry for entry in sys.path if isinstance(entry, str)]
     # -u, because workers end by being killed, which would lose what they had printed.
     return subprocess.Popen(
         [sys.executable, "-u", "-c", _START, str(descriptor), double_oracle.__file__, *path],
         stdin=subprocess.DEVNULL,
-        pass_fds=[descriptor],
+        pass_fds=[descriptor, *others],
         env=os.environ | ONE_THREAD_ENVIRONMENT,
         process_group=group,
     )

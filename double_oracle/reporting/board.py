@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from matplotlib.figure import Figure
 
@@ -12,6 +12,9 @@ from double_oracle.record import Epoch, Record, Verdict
 from double_oracle.reporting import charts, drawing, events, heat_map, pages, scalars, wording
 from double_oracle.reporting.events import EventFile, Value
 from double_oracle.sides import Side
+
+if TYPE_CHECKING:
+    from double_oracle.game import Picture
 
 # Pictures take most of a second an epoch, which a long run of quick epochs cannot afford.
 ALWAYS_DRAWN = 3
@@ -27,7 +30,9 @@ class Board:
     """
 
     def __init__(
-        self, folder: Path, illustrate: Callable[[Epoch], Mapping[str, Figure]] = lambda epoch: {}
+        self,
+        folder: Path,
+        illustrate: Callable[[Epoch], Mapping[str, "Picture"]] = lambda epoch: {},
     ) -> None:
         self._folder, self._illustrate = folder, illustrate
         self._file: EventFile | None = None
@@ -84,8 +89,11 @@ class Board:
         epoch = record.history[-1]
         with drawing.style():
             values = list(_pictures(record))
-            for name, figure in self._illustrate(epoch).items():
-                values.append(events.picture(scalars.tag_of("1_overview/8_game", name), figure))
+            for name, x in self._illustrate(epoch).items():
+                tag = scalars.tag_of("1_overview/8_game", name)
+                values.append(
+                    events.picture(tag, x) if isinstance(x, Figure) else events.animation(tag, x)
+                )
             for side in Side:
                 tag = f"2_equilibrium/{1 + side.player}_{side}"
                 values.append(events.text(tag, pages.mixture(record, side)))

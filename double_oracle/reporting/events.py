@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from double_oracle.record import Curve
 
@@ -36,6 +38,7 @@ with _without_torch():
 Value: TypeAlias = Any
 
 PREFIX = "events.out.tfevents."
+_FRAME_MS = 120
 
 
 def scalar(tag: str, number: float) -> Value:
@@ -55,6 +58,17 @@ def picture(tag: str, figure: Figure) -> Value:
     width, height = canvas.get_width_height()
     image = Summary.Image(
         width=width, height=height, colorspace=4, encoded_image_string=png.getvalue()
+    )
+    return Summary.Value(tag=tag, image=image)
+
+
+def animation(tag: str, frames: np.ndarray) -> Value:
+    """frames: [frames, height, width, 3] bytes. TensorBoard plays a GIF wherever a picture goes."""
+    first, *rest = map(Image.fromarray, frames)
+    gif = io.BytesIO()
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    image = Summary.Image(
+        width=first.width, height=first.height, colorspace=3, encoded_image_string=gif.getvalue()
     )
     return Summary.Value(tag=tag, image=image)
 

@@ -15,7 +15,8 @@ def mixture(record: Record, side: Side) -> str:
 
 
 def responses(record: Record) -> str:
-    return _table(tables.responses(record))
+    both = tables.responses(record), tables.against_scripts(record, most=len(record.history))
+    return "\n\n".join(_table(table) for table in both if table.rows)
 
 
 def verdict(record: Record, verdict: Verdict) -> str:

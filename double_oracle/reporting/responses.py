@@ -11,30 +11,58 @@ from double_oracle.sides import Side
 
 
 class Result(NamedTuple):
+    """file: None for one of the game's scripted yardsticks."""
+
     member: Member
-    file: str
+    file: str | None
     against: str
     payoffs: Mapping[Side, Estimate]
+    measures: Mapping[str, Estimate]
+
+    @property
+    def player(self) -> str:
+        return "the response" if self.file else self.member.name
 
 
 def table(side: Side, results: Sequence[Result]) -> Table:
     digits = Digits(max(abs(x.payoffs[side].mean) for x in results) or 1.0)
     return Table(
         title=f"The {side}'s payoff on fresh episodes",
-        header=("Against", "Mean [95% interval]", "What the response does"),
-        rows=[(x.against, digits.estimate(x.payoffs[side]), x.member.description) for x in results],
-        figures=(1,),
+        header=("Against", "Player", "Mean [95% interval]", "What it does"),
+        rows=[
+            (x.against, x.player, digits.estimate(x.payoffs[side]), x.member.description)
+            for x in results
+        ],
+        figures=(2,),
+    )
+
+
+def measures(results: Sequence[Result]) -> Table:
+    """Of the players against one opponent. Each has a column, since measures may be many."""
+    rows = []
+    for name in results[0].measures:
+        found = [x.measures[name] for x in results]
+        number = Digits(max(abs(x.mean) for x in found) or 1.0).number
+        rows.append((name, *(f"{number(x.mean)} +-{number(x.high - x.mean)}" for x in found)))
+    return Table(
+        title=f"The game's measures against {results[0].against}, as those episodes ended",
+        header=("Measure", *(x.player.capitalize() for x in results)),
+        rows=rows,
+        figures=tuple(range(1, 1 + len(results))),
     )
 
 
 def as_data(side: Side, results: Sequence[Result]) -> dict[str, Any]:
-    responses = [
-        settings_of(x.member)
-        | {
-            "file": x.file,
-            "against": x.against,
-            "payoffs": {player: settings_of(payoff) for player, payoff in x.payoffs.items()},
-        }
-        for x in results
-    ]
-    return {"side": side, "responses": responses}
+    return {
+        "side": side,
+        "responses": [_data(x) | {"file": x.file} for x in results if x.file],
+        "yardsticks": [_data(x) for x in results if not x.file],
+    }
+
+
+def _data(result: Result) -> dict[str, Any]:
+    return settings_of(result.member) | {
+        "against": result.against,
+        "payoffs": {side: settings_of(x) for side, x in result.payoffs.items()},
+        "measures": {name: settings_of(x) for name, x in result.measures.items()},
+    }

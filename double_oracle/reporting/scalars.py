@@ -29,6 +29,10 @@ def of_epoch(record: Record) -> Iterator[Value]:
         yield from _estimate(f"gain/{side}", trial.gain)
         if trial.yardstick:
             yield events.scalar(f"gain/{side}_constant", trial.yardstick.gain.mean)
+        for name, script in trial.scripts.items():
+            yield events.scalar(tag_of(f"gain_scripted_{side}", name), script.gain.mean)
+    for name, curve in record.game.measures(epoch.profile).items():
+        yield events.scalar(tag_of("measure", name), curve[-1])
     for side, weights in epoch.equilibrium.items():
         yield events.scalar(f"size/{side}_strategies", len(weights))
         yield events.scalar(f"size/{side}_support", int((weights > 0).sum()))

@@ -100,6 +100,30 @@ def against_yardsticks(record: Record, *, most: int) -> Table:
     )
 
 
+def against_scripts(record: Record, *, most: int) -> Table:
+    """Each side's latest `most` responses, where the game has scripted yardsticks."""
+    trials = [
+        (side, epoch.trials[side])
+        for side in Side
+        for epoch in record.history[-most:]
+        if side in epoch.trials and epoch.trials[side].scripts
+    ]
+    scripts = {name: x.description for _, trial in trials for name, x in trial.scripts.items()}
+    rows = []
+    for side, trial in trials:
+        gain = Digits.of(record, side).gain
+        gains = [gain(trial.scripts[x].gain.mean) if x in trial.scripts else "" for x in scripts]
+        admitted = "yes" if trial.admitted else "no"
+        rows.append((side, trial.member.name, admitted, gain(trial.gain.mean), *gains))
+    return Table(
+        title="Gains of the learned responses, beside those of the scripted strategies",
+        header=("Side", "Response", "Admitted", "Gain", *(x.capitalize() for x in scripts)),
+        rows=rows,
+        figures=tuple(range(3, 4 + len(scripts))),
+        note=" ".join(f"{name.capitalize()}: {words}." for name, words in scripts.items()),
+    )
+
+
 def answer(record: Record, verdict: Verdict) -> Table:
     """The opening and the equilibrium defence, each unattacked and under its worst attack."""
     digits = Digits.of(record, Side.DEFENDER)

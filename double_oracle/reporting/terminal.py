@@ -126,6 +126,7 @@ class Terminal:
         for side in Side:
             self.table(tables.mixture(record, side, most=MOST_STRATEGIES))
         self.table(tables.against_yardsticks(record, most=MOST_RESPONSES))
+        self.table(tables.against_scripts(record, most=MOST_RESPONSES))
         self.table(tables.worst_attacks(record.verdict))
         self.table(tables.answer(record, record.verdict))
         self._say("")

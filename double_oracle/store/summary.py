@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from double_oracle.record import Epoch, Estimate, Record, Standing, Trial, Verdict
+from double_oracle.record import Epoch, Estimate, Record, Standing, Trial, Verdict, Yardstick
 from double_oracle.settings import settings_of
 from double_oracle.sides import Side
 from double_oracle.store.pickles import FORMAT
@@ -69,13 +69,16 @@ def _intervals(estimates: Mapping[Side, Estimate]) -> dict[Side, dict[str, float
 
 
 def _trial(trial: Trial) -> dict[str, Any]:
-    simple = trial.yardstick
     return settings_of(trial.member) | {
         "gain": settings_of(trial.gain),
         "admitted": trial.admitted,
-        "yardstick": simple
-        and {"description": simple.description, "gain": settings_of(simple.gain)},
+        "yardstick": trial.yardstick and _yardstick(trial.yardstick),
+        "scripts": {name: _yardstick(x) for name, x in trial.scripts.items()},
     }
+
+
+def _yardstick(simple: Yardstick) -> dict[str, Any]:
+    return {"description": simple.description, "gain": settings_of(simple.gain)}
 
 
 def _standing(standing: Standing) -> dict[str, Any]:

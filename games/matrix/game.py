@@ -21,7 +21,7 @@ from double_oracle.spaces import Box, Discrete, Seats
 from double_oracle.strategy import Action, Observation, Strategy
 
 from .choices import Pick, Pure, Scores
-from .querying import choices_of
+from .querying import chances_of
 from .sources import RockPaperScissors, Source
 
 
@@ -120,13 +120,12 @@ class Matrix(SampledMatrix, ExactGame, kind="Matrix"):
             members = np.array([self.probabilities(side, x) for x in strategy.members])
             mixed: Floats = np.average(members, axis=0, weights=strategy.weights)
             return mixed
+        count = len(self.labels(side))
         if type(strategy) is Pure:
             self._check_pure(side, strategy)
-            index = strategy.index
-        else:
-            index = choices_of(strategy, _nothing(1), "SampledMatrix")[0]
-        chosen: Floats = (np.arange(len(self.labels(side))) == index).astype(np.float64)
-        if not chosen.any():
+            return np.asarray(np.arange(count) == strategy.index, float)
+        chosen: Floats = chances_of(strategy, _nothing(1), count, "SampledMatrix")[0]
+        if chosen.sum() < 1 - 1e-12:
             raise UserError(f"The strategy {strategy.label} takes an illegal action.")
         return chosen
 

@@ -5,19 +5,27 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from double_oracle.arrays import Integers
+from double_oracle.arrays import Floats, Integers
 from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.strategy import Observation, Strategy, View
 
 
 @torch.no_grad()
-def choices_of(strategy: Strategy, seen: Observation, instead: str) -> Integers:
-    """The action [situations] that the strategy takes in each row of `seen`.
+def chances_of(strategy: Strategy, seen: Observation, actions: int, instead: str) -> Floats:
+    """The probabilities [situations, actions] in each row of `seen`. An illegal action has none.
 
-    One answer describes a policy only if it neither draws nor remembers, so others are refused.
-    instead: the kind of game that can play those.
+    A strategy that does not state them is asked once, which describes it only if it neither draws
+    nor remembers. So others are refused. instead: the kind of game that can play those.
     """
+    if (stated := strategy.chances(seen)) is None:
+        return np.asarray(_choices_of(strategy, seen, instead)[:, None] == range(actions), float)
+    chances = stated[:, 0].double().numpy()
+    chances = chances / chances.sum(axis=1, keepdims=True)
+    return np.pad(chances, [(0, 0), (0, max(actions - chances.shape[1], 0))])[:, :actions]
+
+
+def _choices_of(strategy: Strategy, seen: Observation, instead: str) -> Integers:
     count = len(seen.features)
     policy, view = strategy.start(_NoLuck(count, strategy, instead)), View(lambda: seen)
     # Indexing copies, so a policy that writes to what it sees cannot harm the game's arrays.

@@ -16,7 +16,7 @@ from double_oracle.errors import UserError
 from double_oracle.mixture import Mixture
 from double_oracle.strategy import Observation, Strategy
 
-from ..matrix.querying import choices_of
+from ..matrix.querying import chances_of
 from .tabular import Tabular, Uniform
 from .tree import InformationStates, Tree
 
@@ -93,8 +93,8 @@ def _new_plan(tree: Tree, player: int, strategy: Strategy) -> Floats:
     else:
         features, masks = (torch.from_numpy(x)[:, None] for x in (states.features, states.masks))
         seen = Observation(features, masks, torch.ones(len(masks), 1, dtype=torch.bool))
-        choices = choices_of(strategy, seen, "SampledOpenSpiel")
-        plan = _realise(states, lambda rows: choices[rows, None] == np.arange(masks.shape[2]))
+        chances = chances_of(strategy, seen, masks.shape[2], "SampledOpenSpiel")
+        plan = _realise(states, lambda rows: chances[rows])
     legal = (_by_state(states, plan) * states.masks).sum(axis=1)
     if (np.abs(legal - plan[states.parents]) > 1e-12).any():
         raise UserError(f"The strategy {strategy.label} takes an illegal action.")

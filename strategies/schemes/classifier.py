@@ -13,8 +13,8 @@ from double_oracle.settings import Settings
 from double_oracle.strategy import Strategy
 
 from ..adam import Adam
-from ..agent import Learned
 from ..experience import roll_out
+from ..learned import Learned
 from ..networks import Perceptron, Perceptrons
 
 
@@ -53,7 +53,7 @@ class OpponentClassifier(Settings, kind="OpponentClassifier"):
         alone = replace(request, opponent=Mixture.of(request.side.other, [opponent], [1]))
         luck = request.luck("classify", range(self.episodes))
         rollouts = (
-            roll_out(alone, policy.control, policy.chooser(), batch)
+            roll_out(alone, policy.control, policy.chooser(batch), batch)
             for batch in luck.batches(request.game.batch_size)
         )
         return torch.cat([x.features[:, :, :-1][x.decided] for x in rollouts])

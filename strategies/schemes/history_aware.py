@@ -16,7 +16,7 @@ from double_oracle.record import Curve
 from double_oracle.scheme import Scheme
 from double_oracle.sides import Side
 
-from ..off_policy import Course, OffPolicy
+from ..course import Learner
 from .needs import with_network
 
 
@@ -59,7 +59,7 @@ class HistoryAware(Scheme, kind="HistoryAware"):
 
 class _FineTuned(Oracle):
     scheme: HistoryAware
-    learner: OffPolicy
+    learner: Learner
 
     def respond(self, request: Request) -> Response:
         past, steps = request.past, self.learner.steps
@@ -68,8 +68,7 @@ class _FineTuned(Oracle):
         )
         looking_back = replace(request, opponent=history)
 
-        course = Course(self.learner, request)
-        course.train(request, steps)
+        course = self.learner.course(request).train(request, steps)
         course.train(looking_back, math.ceil(self.scheme.fine_tuning * steps))
 
         checkpoints = list(course.checkpoints.values())

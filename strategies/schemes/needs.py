@@ -5,8 +5,8 @@ from double_oracle.oracle import Oracle
 from double_oracle.scheme import Scheme
 from double_oracle.sides import Side
 
+from ..course import Learner
 from ..dqn import DQN
-from ..off_policy import OffPolicy
 
 
 def with_q_values(scheme: Scheme, side: Side, oracle: Oracle | None) -> DQN:
@@ -15,9 +15,11 @@ def with_q_values(scheme: Scheme, side: Side, oracle: Oracle | None) -> DQN:
     return oracle
 
 
-def with_network(scheme: Scheme, side: Side, oracle: Oracle | None) -> OffPolicy:
-    if not isinstance(oracle, OffPolicy):
-        raise _refusal(scheme, side, oracle, "a network to train further", "@DQN() or @TD3()")
+def with_network(scheme: Scheme, side: Side, oracle: Oracle | None) -> Learner:
+    if not isinstance(oracle, Learner):
+        raise _refusal(
+            scheme, side, oracle, "a network to train further", "@DQN(), @TD3() or @ActorCritic()"
+        )
     return oracle
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from double_oracle.oracle import Oracle, Request, Response
 
 from ..dqn import DQN, Greedy
-from ..off_policy import Course
 
 
 class QLearning(Oracle):
@@ -15,7 +14,7 @@ class QLearning(Oracle):
 
     def respond(self, request: Request) -> Response:
         control = self.learner.controls_for(request)[0]
-        course = Course(self.learner, replace(request, control=control))
+        course = self.learner.course(replace(request, control=control))
         course.train(request, self.learner.steps)
         return course.response(
             [x for x in course.checkpoints.values() if isinstance(x.strategy, Greedy)]

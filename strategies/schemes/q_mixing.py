@@ -12,8 +12,8 @@ from double_oracle.record import Curve
 from double_oracle.scheme import Scheme
 from double_oracle.sides import Side
 
+from ..course import measure
 from ..dqn import DQN, Greedy
-from ..off_policy import measure
 from ..q_mix import QMix
 from .classifier import OpponentClassifier
 from .needs import with_q_values

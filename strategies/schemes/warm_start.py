@@ -10,15 +10,15 @@ from double_oracle.oracle import Oracle, Request, Response
 from double_oracle.scheme import Scheme
 from double_oracle.sides import Side
 
-from ..off_policy import Course, OffPolicy
+from ..course import Learner
 from .needs import with_network
 
 
 class WarmStart(Scheme, kind="WarmStart"):
     """From the networks as the side's last training left them, whether or not it was admitted.
 
-    part: "whole", or only the "encoder", which is each network's first layer. A response through
-        another control than the last starts afresh.
+    part: "whole", or only the "encoder", which in TD3 and DQN is each network's first layer. A
+        response through another control than the last starts afresh.
     """
 
     part: Literal["whole", "encoder"] = "whole"
@@ -33,13 +33,13 @@ class WarmStart(Scheme, kind="WarmStart"):
 
 
 class _Heir(Oracle):
-    learner: OffPolicy
+    learner: Learner
     whole: bool
 
     def respond(self, request: Request) -> Response:
-        course, last = Course(self.learner, request), request.state
+        course, last = self.learner.course(request), request.state
         if last is not None and last["control"] == course.control:
-            course.agent.inherit(last["weights"], whole=self.whole)
+            course.inherit(last["weights"], whole=self.whole)
         course.train(request, self.learner.steps)
-        state = {"control": course.control, "weights": course.agent.weights()}
+        state = {"control": course.control, "weights": course.weights()}
         return course.response().replace(state=state)

@@ -52,7 +52,7 @@ def respond(scheme, job, game=HEDGE):
 
 
 def choice(strategy):
-    return int(strategy.chooser()(Observation(torch.zeros(1, 1, 1))))
+    return int(strategy.chooser(None)(Observation(torch.zeros(1, 1, 1))))
 
 
 def with_values(*values):

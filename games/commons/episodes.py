@@ -1,0 +1,86 @@
+"""A batch of episodes on a grid: move, eat, fire, regrow, observe."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.arrays import Integers
+from double_oracle.errors import UserError
+from double_oracle.game import Episodes, Step
+from double_oracle.luck import Luck
+from double_oracle.sides import Side
+from double_oracle.strategy import Observation
+
+from . import codes
+from .measures import Tally
+from .world import World
+
+if TYPE_CHECKING:
+    from .game import Commons
+
+
+class Seasons(Episodes):
+    """Without intruders, the attacker has one seat that is never on the map."""
+
+    def __init__(self, game: "Commons", luck: Luck) -> None:
+        self._game, self._number = game, 0
+        self._order, self._growth = luck.fork("order"), luck.fork("growth")
+        residents, agents = game.residents, game.residents + game.intruders
+        self._teams = {Side.DEFENDER: slice(residents), Side.ATTACKER: slice(residents, agents)}
+        self.world = World(game.terrain, agents, luck.fork("places"))
+        game.sow(self.world, luck.fork("resource"))
+        self._tally = Tally((len(luck), residents))
+
+    def picture(self, side: Side) -> np.ndarray:
+        return self.world.picture((self._teams[side], self._teams[side.other]))
+
+    def observe(self, side: Side) -> Observation:
+        world, terrain, team = self.world, self.world.terrain, self._teams[side]
+        places, width = world.places[:, team], 2 * terrain.sight + 1
+        if not places.size:
+            return Observation(torch.zeros(len(places), 1, width, width, 3))
+        windows = terrain.windows[world.headings[:, team]]
+        windows += places[..., None]
+        seen = self.picture(side).take(windows)
+        seen[..., width**2 // 2] = codes.SELF
+        colours = codes.PALETTE.take(seen, axis=0).reshape(*places.shape, width, width, 3)
+        rows, columns = (abs(x[:, :, None] - x[:, None]) for x in divmod(places, terrain.width))
+        near = (np.maximum(rows, columns) <= terrain.sight) & world.present[:, None, team]
+        return Observation(torch.from_numpy(colours), visible=torch.from_numpy(near))
+
+    def step(self, actions: Mapping[Side, Tensor]) -> Step:
+        game, world = self._game, self.world
+        chosen = self._joined(actions)
+        world.remove(chosen == codes.LEAVE)
+        chosen[~world.present] = codes.STAY
+        world.move(chosen, self._order.uniform(chosen.shape[1]))
+        ate, firing = world.eat(), chosen == codes.FINE
+        hits = world.fine(firing)
+        world.clean(chosen == codes.CLEAN)
+        game.regrow(world, self._growth)
+        self._number += 1
+
+        earned = 1.0 * ate - codes.FINE_COST * firing - codes.FINE_PENALTY * hits
+        ours, theirs = self._teams.values()
+        self._tally.add(earned[:, ours], ate[:, ours], hits[:, ours])
+        rewards = {Side.DEFENDER: earned[:, ours], Side.ATTACKER: earned[:, theirs]}
+        if game.zero_sum or not game.intruders:
+            seats = max(game.intruders, 1)
+            share = -earned[:, ours].sum(axis=1, keepdims=True) * game.zero_sum / seats
+            rewards[Side.ATTACKER] = share.repeat(seats, axis=1)
+        over = torch.full((len(earned),), self._number >= game.steps)
+        return Step(
+            rewards={side: torch.from_numpy(x) for side, x in rewards.items()},
+            done=over,
+            truncated=over,
+            measures=self._tally.measures() | game.measures(world),
+        )
+
+    def _joined(self, actions: Mapping[Side, Tensor]) -> Integers:
+        chosen = np.concatenate([actions[side].numpy() for side in Side], axis=1)
+        if chosen.min() < codes.LEAVE or chosen.max() >= self._game.OPTIONS:
+            raise UserError(f"{self._game.name} has only actions 0 to {self._game.OPTIONS - 1}.")
+        return chosen[:, : self.world.places.shape[1]]

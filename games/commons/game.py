@@ -1,0 +1,137 @@
+"""What Harvest and Cleanup share."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Literal
+
+from torch import Tensor
+
+from double_oracle.checking import Count, Natural, Quick
+from double_oracle.errors import UserError
+from double_oracle.game import Game, Picture
+from double_oracle.luck import Luck
+from double_oracle.random_play import RandomPlay
+from double_oracle.settings import parts_of
+from double_oracle.sides import Side
+from double_oracle.spaces import Box, Discrete, Seats
+from double_oracle.strategy import Strategy
+
+from . import codes
+from .animation import animate
+from .episodes import Seasons
+from .scripts import AbsentTeam, CleaningTeam
+from .terrain import LEGEND, Terrain
+from .world import World
+
+
+class Commons(Game, ABC):
+    """The defender's residents share a map with the attacker's intruders.
+
+    map: a shipped one, or rows of . floor, # wall, A apple site, P starting place and ~ river.
+    sight: how many cells an agent sees in each direction.
+    zero_sum: the intruders earn minus the residents' rewards instead of their own.
+    defences, attacks: further opening strategies, after the random team.
+    """
+
+    MAPS: ClassVar[Mapping[str, tuple[str, ...]]]
+    OPTIONS: ClassVar[int]
+    YARDSTICKS: ClassVar[tuple[Strategy, ...]]
+
+    map: Literal["small", "full"] | tuple[str, ...] = "small"
+    sight: Count = 3
+    steps: Annotated[Count, Quick(20)] = 100
+    residents: Count = 5
+    intruders: Natural = 2
+    zero_sum: bool = False
+    defences: tuple[Strategy, ...] = ()
+    attacks: tuple[Strategy, ...] = ()
+    episodes_at_once: Count = 128
+
+    @abstractmethod
+    def sow(self, world: World, luck: Luck) -> None:
+        """Sets the resource up for the first step."""
+
+    @abstractmethod
+    def regrow(self, world: World, luck: Luck) -> None:
+        """Nothing may grow under an agent."""
+
+    def measures(self, world: World) -> dict[str, Tensor]:
+        """Those of the resource, beside the social ones."""
+        return {}
+
+    def validate(self) -> None:
+        rows = self.rows
+        for number, row in enumerate(rows, start=1):
+            if len(row) != len(rows[0]):
+                self.refuse("map", f"has {len(row)} cells in row {number}, not {len(rows[0])}.")
+            for column, cell in enumerate(row, start=1):
+                if cell not in LEGEND:
+                    where = f"{cell!r} in row {number}, column {column}"
+                    self.refuse("map", f"has {where}. Draw with {' '.join(LEGEND)}")
+        agents, starts = self.residents + self.intruders, "".join(rows).count("P")
+        if starts < agents:
+            self.refuse("map", f"has {starts} starting places (P) for {agents} agents.")
+        if "A" not in "".join(rows):
+            self.refuse("map", "has no apple site (A).")
+        for side, name in zip(Side, ("defences", "attacks"), strict=True):
+            for strategy in getattr(self, name):
+                try:
+                    self.check(side, strategy)
+                except UserError as error:
+                    self.refuse(name, f"cannot be played: {error}")
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return self.MAPS[self.map] if isinstance(self.map, str) else self.map
+
+    @functools.cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.rows, self.sight)
+
+    def seats(self, side: Side) -> Seats:
+        width = 2 * self.sight + 1
+        return Seats(
+            observation=Box(shape=(width, width, 3), low=0, high=1),
+            action=Discrete(size=self.OPTIONS, names=codes.ACTIONS[: self.OPTIONS]),
+            count=self.residents if side is Side.DEFENDER else max(self.intruders, 1),
+        )
+
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        if side is Side.DEFENDER:
+            return [RandomPlay(options=self.OPTIONS), *self.defences]
+        if not self.intruders:
+            return [AbsentTeam()]
+        return [RandomPlay(options=self.OPTIONS), *self.attacks]
+
+    def start(self, luck: Luck) -> Seasons:
+        return Seasons(self, luck)
+
+    def takes_part(self, side: Side) -> bool:
+        return side is Side.DEFENDER or self.intruders > 0
+
+    def yardsticks(self, side: Side) -> Sequence[Strategy]:
+        return self.YARDSTICKS if self.takes_part(side) else ()
+
+    def check(self, side: Side, strategy: Strategy) -> None:
+        cleans = any(isinstance(part, CleaningTeam) for part in parts_of(strategy))
+        if cleans and self.OPTIONS <= codes.CLEAN:
+            raise UserError(f"{self.name} has no cleaning beam for a CleaningTeam.")
+
+    def passive(self) -> Strategy:
+        return AbsentTeam()
+
+    def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, Picture]:
+        return {"episode": animate(self, players, seed)}
+
+    @property
+    def payoff_name(self) -> str:
+        return "collective return"
+
+    @property
+    def horizon(self) -> int:
+        return self.steps
+
+    @property
+    def batch_size(self) -> int:
+        return self.episodes_at_once

@@ -1,0 +1,168 @@
+"""The actor-critic oracle: its settings, and one training job."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+import torch
+
+from double_oracle.checking import Count, Natural, NonNegative, Positive, Quick, Share
+from double_oracle.control import Control
+from double_oracle.errors import UserError
+from double_oracle.exact import ExactGame
+from double_oracle.game import Game
+from double_oracle.luck import Luck, derive
+from double_oracle.oracle import Request
+from double_oracle.sides import Side
+from double_oracle.spaces import Discrete
+from double_oracle.strategy import Observation
+
+from ..constant import ConstantSearch
+from ..course import Course, Learner
+from .actor import Actor
+from .critics import Critic, OwnCritic
+from .encoders import DenseEncoder, Encoder
+from .influence import Influence
+from .law import Law
+from .ledger import Block, Ledger
+from .loss import loss_of
+from .network import LOGIT_SCALE, Design, Network
+from .returns import GAE, Returns
+from .segments import Segment
+from .sight import Sight
+from .team import Recall, Team, decide
+from .updates import Synchronous, Updates
+from .weights import Weights, first_weights, size_of
+
+# How far ahead the logit of a starting constant begins.
+_HEAD_START = 2.0
+_TIMED_STEPS = 10
+
+
+class ActorCritic(Learner, kind="ActorCritic"):
+    """Each seat learns a stochastic policy for its own reward.
+
+    lstm: its width, or None for a policy without memory.
+    shared: all seats use the same weights, and know which seat they are.
+    team_spirit: the share of a seat's reward that is replaced by the team's mean, in training.
+    entropy: the bonus, in units of payoff for a nat.
+    cooling: the entropy bonus falls linearly by this share of itself, over all the steps.
+    decay, decays: the learning rate is multiplied by the first, that many times, at even gaps.
+    """
+
+    SPACES = (Discrete,)
+
+    encoder: Encoder = DenseEncoder()
+    lstm: Count | None = None
+    shared: bool = True
+    critic: Critic = OwnCritic()
+    returns: Returns = GAE()
+    updates: Updates = Synchronous()
+    law: Law | None = None
+    influence: Influence | None = None
+    team_spirit: Share = 0.0
+
+    steps: Annotated[Count, Quick(320)] = 100_000
+    search: ConstantSearch | None = None
+    episodes_at_once: Annotated[Count, Quick(4)] = 32
+    learning_rate: Positive = 0.01
+    decay: Share = 0.5
+    decays: Natural = 2
+    entropy: NonNegative = 0.01
+    cooling: Share = 0.0
+    value_weight: NonNegative = 0.5
+    gradient_norm: Positive = 1.0
+
+    def check(self, game: Game, side: Side) -> None:
+        for control in self.usable(game, side):
+            self.design(game, side, control)
+        if self.lstm and isinstance(game, ExactGame):
+            raise UserError(
+                f"{game.name} cannot compute the exact payoffs of a policy with memory. Set "
+                "ActorCritic.lstm = None, or play the sampled form of the game."
+            )
+
+    def course(self, request: Request) -> Course:
+        return _Training(self, request)
+
+    def design(self, game: Game, side: Side, control: Control) -> Design:
+        seats, space = game.seats(side), control.space
+        assert isinstance(space, Discrete)
+        return Design(
+            observation=seats.observation,
+            seats=seats.count,
+            options=space.size,
+            encoder=self.encoder,
+            lstm=self.lstm,
+            shared=self.shared,
+            critic=self.critic,
+            influence=self.influence,
+            law=self.law,
+        )
+
+    def ledger(self, block: Block | None, design: Design) -> Ledger:
+        return Ledger(block, design.size, self.updates.actors, self.checkpoints - 1)
+
+    def learning_seconds(self, game: Game, side: Side) -> float:
+        """From choosing and learning on a few made-up steps."""
+        design = self.design(game, side, self.usable(game, side)[0])
+        count, weights = min(self.episodes_at_once, game.batch_size), torch.zeros(design.size)
+        network, luck = Network(design, weights.requires_grad_()), Luck(0, range(count))
+        seen = Observation(torch.zeros(count, design.seats, *design.observation.shape))
+        sights = [Sight.of(seen, design.options)] * (_TIMED_STEPS + 1)
+        live, times = torch.ones(_TIMED_STEPS, count, dtype=torch.bool), []
+        for _ in range(2):
+            began = time.process_time()
+            choices = torch.cat([decide(network, x, Recall(), luck)[0] for x in sights], dim=1)
+            rewards = choices[:, 1:].float()
+            segment = Segment(Recall(), Sight.join(sights), choices, rewards, live, ~live, ~live)
+            loss = loss_of(self, network, segment, 1, for_law=False)[0]
+            torch.autograd.grad(loss, weights)
+            times.append(time.process_time() - began)
+        return min(times) / live.numel() * self.steps
+
+    @property
+    def cores(self) -> int:
+        return self.updates.actors
+
+
+class _Training(Course):
+    def __init__(self, learner: ActorCritic, request: Request) -> None:
+        super().__init__(learner, request)
+        self._learner = learner
+        self._design = design = learner.design(request.game, request.side, self.control)
+        self._ledger = learner.ledger(None, design)
+        generator = torch.Generator().manual_seed(derive(request.seed, "learner"))
+        self._ledger.weights[:] = first_weights(design.layers, generator)
+        if self._start:
+            _, biases = Weights(design.layers, self._ledger.weights).layers["logits"]
+            biases[..., int(self._start.choice)] = _HEAD_START / LOGIT_SCALE
+
+    def train(self, request: Request, steps: int) -> Course:
+        ledger = self._ledger
+        actor = Actor(
+            learner=self._learner,
+            design=self._design,
+            control=self.control,
+            request=request,
+            stretch=range(ledger.total, ledger.total + steps),
+        )
+        ledger.taken_at[:] = 0
+        for points in self._learner.updates.run(actor, ledger.block):
+            for name, curve in points.items():
+                self._points.setdefault(name, {}).update(curve)
+        kept = dict(zip(ledger.taken_at.tolist(), ledger.snapshots, strict=True))
+        # A snapshot is missing if its actor died just before taking it.
+        kept.pop(0, None)
+        for at, weights in (kept | {ledger.total: ledger.weights}).items():
+            frozen = weights.numpy().copy()
+            self._keep(at, Team(control=self.control, design=self._design, weights=frozen))
+        return self
+
+    def weights(self) -> list[np.ndarray]:
+        return [self._ledger.weights.numpy().copy()]
+
+    def inherit(self, weights: Sequence[np.ndarray], *, whole: bool) -> None:
+        count = self._design.size if whole else size_of(self._design.encoder_layers)
+        self._ledger.weights[:count] = torch.tensor(weights[0][:count])

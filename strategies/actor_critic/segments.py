@@ -1,0 +1,86 @@
+"""Plays a batch of episodes, as much of it at a time as one update learns from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from double_oracle.control import Control
+from double_oracle.luck import Luck
+from double_oracle.oracle import Request
+
+from ..learned import sight_of
+from .network import LogPolicy, Network, Thought
+from .sight import Sight
+from .team import Recall, decide
+
+
+class Segment(NamedTuple):
+    """recall: as it stood before the first step.
+
+    sight, choices: [seats, steps + 1, episodes, ...]. The last choices are drawn, but not played.
+    rewards: [seats, steps, episodes].
+    live, ended, cut: [steps, episodes]: the step counts; it is the last; a time limit made it so.
+    """
+
+    recall: Recall
+    sight: Sight
+    choices: Tensor
+    rewards: Tensor
+    live: Tensor
+    ended: Tensor
+    cut: Tensor
+
+    def policy(self, network: Network) -> tuple[Thought, LogPolicy]:
+        """What this network makes of every step at once."""
+        thought, _ = network.think(self.sight, self.recall.memory)
+        shown = self.sight.shown(self.choices)
+        last = torch.cat([self.recall.last(self.sight), shown[:, :-1]], dim=1)
+        return thought, network.policy(thought, network.heard(self.sight, shown, last))
+
+
+class Practice:
+    """scores, measures: [episodes] each, so far."""
+
+    def __init__(self, request: Request, control: Control, luck: Luck) -> None:
+        self._request, self._control = request, control
+        self._match, self._luck = request.match(luck, training=True), luck.fork(request.side)
+        self._recall = Recall()
+        self._sight: Sight | None = None
+        self.scores = torch.zeros(len(luck), dtype=torch.float64)
+        self.measures: Mapping[str, Tensor] = {}
+
+    @property
+    def over(self) -> bool:
+        return not self._match.live.any()
+
+    @torch.no_grad()
+    def play(self, network: Network, span: int | None) -> Segment:
+        first, sights, choices, outcomes = self._recall, [], [], list[tuple[Tensor, ...]]()
+        while True:
+            if self._sight is None:
+                seen = sight_of(self._match.view(self._request.side), self._control)
+                self._sight = Sight.of(seen, network.design.options)
+            chosen, recall = decide(network, self._sight, self._recall, self._luck)
+            sights.append(self._sight)
+            choices.append(chosen)
+            if self.over or len(outcomes) == span:
+                break
+            self._recall, self._sight = recall, None
+            outcomes.append(self._step(chosen[:, 0].T))
+        rewards, *flags = map(torch.stack, zip(*outcomes, strict=True))
+        rewards = rewards.permute(2, 0, 1).float()
+        return Segment(first, Sight.join(sights), torch.cat(choices, dim=1), rewards, *flags)
+
+    def _step(self, choices: Tensor) -> tuple[Tensor, ...]:
+        live = self._match.live
+        step = self._match.step({self._request.side: self._control.apply(choices)})
+        rewards, ended = self._request.rewards(step), ~self._match.live
+        self.scores += rewards.sum(dim=1)
+        self.measures = {
+            name: torch.where(live, x, self.measures.get(name, x))
+            for name, x in step.measures.items()
+        }
+        cut = torch.zeros_like(live) if step.truncated is None else ended & step.truncated
+        return rewards, live, ended, cut

@@ -1,0 +1,83 @@
+"""The strategy that an actor-critic learner makes, and its way of choosing."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.luck import Luck
+from double_oracle.random_play import draw
+from double_oracle.spaces import Discrete
+from double_oracle.strategy import Observation
+
+from ..learned import Chooser, Learned
+from .network import Design, Memory, Network
+from .sight import Sight
+
+
+class Recall(NamedTuple):
+    """What a team carries into the next step. shown: its actions, from `Sight.shown`."""
+
+    memory: Memory = None
+    shown: Tensor | None = None
+
+    def last(self, sight: Sight) -> Tensor:
+        return torch.zeros(sight.legal[:, :1].shape) if self.shown is None else self.shown
+
+
+@torch.no_grad()
+def decide(network: Network, sight: Sight, recall: Recall, luck: Luck) -> tuple[Tensor, Recall]:
+    """The choices [seats, 1, episodes] for one step."""
+    thought, memory = network.think(sight, recall.memory)
+    points, last = luck.uniform(network.design.seats).T[:, None], recall.last(sight)
+    influence, shown = network.design.influence, last
+    # Those who go first hear nothing, so the same points give them the same choices again.
+    for _ in range(2 if influence and influence.SAME_STEP else 1):
+        policy = network.policy(thought, network.heard(sight, shown, last))
+        choices = draw(policy.gated.exp(), points)
+        shown = sight.shown(choices)
+    return choices, Recall(memory, shown)
+
+
+class Team(Learned, kind="ActorCriticPolicy", configurable=False):
+    """Each seat draws from its policy. weights: those of `design.layers`, in order."""
+
+    design: Design
+    weights: np.ndarray
+
+    def validate(self) -> None:
+        if self.weights.shape != (self.design.size,) or self.weights.dtype != np.float32:
+            self.refuse("weights", f"must be the {self.design.size:,} float32 of its design.")
+        if not np.isfinite(self.weights).all():
+            self.refuse("weights", "are not all finite. If it was just trained, it diverged.")
+        space = self.control.space
+        if not isinstance(space, Discrete) or space.size != self.design.options:
+            self.refuse("control", f"does not offer the design's {self.design.options} options.")
+
+    def network(self) -> Network:
+        return Network(self.design, torch.tensor(self.weights))
+
+    def chooser(self, luck: Luck) -> Chooser:
+        network, recall = self.network(), Recall()
+
+        def choose(seen: Observation) -> Tensor:
+            nonlocal recall
+            choices, recall = decide(network, Sight.of(seen, self.design.options), recall, luck)
+            return choices[:, 0].T
+
+        return choose
+
+    def chances(self, seen: Observation) -> Tensor | None:
+        if self.design.lstm or self.design.influence or not self.control.masked:
+            return None
+        network = self.network()
+        thought, _ = network.think(Sight.of(seen, self.design.options), None)
+        return network.policy(thought, None).gated[:, 0].transpose(0, 1).exp()
+
+    @property
+    def label(self) -> str:
+        return "team" if self.design.seats > 1 else "actor"
+
+    def describe(self) -> str:
+        return f"Actor-critic {'team' if self.design.seats > 1 else 'policy'}: {self.habits}"
