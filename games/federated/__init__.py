@@ -6,7 +6,7 @@ The rules, attacks, models and data sets are in the sub-packages of those names.
 from .classification import Classification
 from .controls import Always, AtRandom, Dials, Menu
 from .game import Federated
-from .observations import LastLayer, Summary
+from .observations import Headcount, LastLayer, Summary
 from .payoffs import FinalAccuracy, FinalLoss, MeanAccuracy
 from .shards import GrowingPool
 
@@ -19,6 +19,7 @@ __all__ = [
     "FinalAccuracy",
     "FinalLoss",
     "GrowingPool",
+    "Headcount",
     "LastLayer",
     "MeanAccuracy",
     "Menu",

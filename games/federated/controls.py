@@ -16,7 +16,7 @@ from double_oracle.luck import Luck
 from double_oracle.spaces import Box, Discrete
 from double_oracle.strategy import Policy, Strategy
 
-from .tactics import Order, Orders, Tactic
+from .tactics import Order, Orders, Tactic, bits_of
 
 # A dial of both signs is about linear within this share of its width from 0.
 _LINEAR = 1 / 40
@@ -78,7 +78,10 @@ class Dials(TacticControl, kind="Dials"):
         return Box(shape=(len(self.ranges),), low=-1, high=1, names=tuple(self.ranges))
 
     def apply(self, choices: Tensor) -> Orders:
-        return Orders([Order.of(self.tactic, np.arange(len(choices)), self._read(choices[:, 0]))])
+        episodes, seats = choices.shape[:2]
+        rows, cells = np.arange(episodes).repeat(seats), bits_of(np.eye(seats, dtype=bool))
+        knobs = self._read(choices.flatten(0, 1))
+        return Orders([Order.of(self.tactic, rows, knobs, np.tile(cells, episodes))])
 
     def describe(self, choices: Tensor) -> str:
         knobs = {name: f"{value:.3g}" for name, value in self.tactic.knobs.items()}
@@ -142,10 +145,13 @@ class Menu(TacticControl, kind="Menu"):
         return Discrete(size=len(self.options))
 
     def apply(self, choices: Tensor) -> Orders:
-        chosen = choices[:, 0].numpy()
-        return Orders(
-            [Order.of(self.options[i], np.flatnonzero(chosen == i)) for i in np.unique(chosen)]
-        )
+        chosen, orders = choices.numpy(), []
+        for option in np.unique(chosen):
+            rows = np.flatnonzero((chosen == option).any(axis=1))
+            orders.append(
+                Order.of(self.options[option], rows, cells=bits_of(chosen[rows] == option))
+            )
+        return Orders(orders)
 
     def describe(self, choices: Tensor) -> str:
         return most_chosen(choices, [option.describe() for option in self.options])

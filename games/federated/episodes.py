@@ -36,18 +36,17 @@ class Training(Episodes):
         )
 
     def observe(self, side: Side) -> Observation:
+        game = self.game
         if side is Side.ATTACKER:
-            features = self.game.attacker_sees.features(self.round, self.game.rounds)
-        else:
-            features = defender_features(self.round, self.game.rounds, self._last)
-        return Observation(features.unsqueeze(1))
+            return Observation(game.attacker_sees.features(self.round, game.rounds, game.cells))
+        return Observation(defender_features(self.round, game.rounds, self._last).unsqueeze(1))
 
     def step(self, actions: Mapping[Side, Orders]) -> Step:
         now, self._last = self.round, None
         updates = now.federation.client_updates(now.weights, now.clients, now.luck.fork("batches"))
         if self.game.momentum:
             updates = self._with_momentum(updates)
-        _poison(updates, now, actions[Side.ATTACKER])
+        _poison(updates, now, actions[Side.ATTACKER], self.game.cells)
         change = aggregate(updates, actions[Side.DEFENDER], now)
         weights = now.weights + change
         if not weights.sum().isfinite():
@@ -55,9 +54,9 @@ class Training(Episodes):
             weights = now.weights + change
         self._last, self.round = (now, updates), self._open_round(now.number + 1, weights, change)
 
-        reward = self._reward().unsqueeze(1)
+        reward, cells = self._reward().unsqueeze(1), self.game.cells
         return Step(
-            rewards={Side.DEFENDER: reward, Side.ATTACKER: -reward},
+            rewards={Side.DEFENDER: reward, Side.ATTACKER: -reward.expand(-1, cells) / cells},
             done=torch.full((len(reward),), self.round.number >= self.game.rounds),
             measures={self.game.payoff.MEASURE: self._measure},
         )
@@ -92,16 +91,22 @@ class Training(Episodes):
         )
 
 
-def _poison(updates: Tensor, now: Round, orders: Orders) -> None:
-    """Overwrites the malicious clients' honest updates with what the attacker sends."""
-    present, n = np.asarray(now.malicious.any(axis=1)), updates.shape[1]
+def _poison(updates: Tensor, now: Round, orders: Orders, cells: int) -> None:
+    """Overwrites the malicious clients' honest updates with what the attacker sends.
+
+    A cell's clients send what they would if the whole side played that cell's attack.
+    """
+    bits, n, forged = now.malicious << now.clients % cells, updates.shape[1], []
+    present = np.bitwise_or.reduce(bits, axis=1)
     for whole in orders.orders:
-        attack, rows, knobs = whole.only(present[whole.rows])
+        attack, rows, knobs, obeying = whole.only(present[whole.rows] & whole.cells != 0)
         if not isinstance(attack, Attack):
             raise TypeError(f"The attacker played {attack.label}, which is no attack.")
         crafted = attack.craft(Intel(now, updates, rows), knobs) if len(rows) else None
         if crafted is not None:
-            places, slots = np.nonzero(now.malicious[rows])
+            places, slots = np.nonzero(bits[rows] & obeying[:, None])
             sources = torch.from_numpy(places if crafted.ndim == 2 else places * n + slots)
             sent = crafted.flatten(0, -2).index_select(0, sources)
-            updates.flatten(0, 1).index_copy_(0, torch.from_numpy(rows[places] * n + slots), sent)
+            forged.append((torch.from_numpy(rows[places] * n + slots), sent))
+    for at, sent in forged:
+        updates.flatten(0, 1).index_copy_(0, at, sent)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
 from double_oracle.auditable import Auditable, ScriptedAttack
-from double_oracle.checking import Count, Natural, Quick, Share
+from double_oracle.checking import Bounds, Count, Natural, Quick, Share
 from double_oracle.control import Control
 from double_oracle.errors import UserError
 from double_oracle.luck import Luck
@@ -32,8 +32,11 @@ class Federated(Auditable, kind="Federated"):
     Zero-sum. The setting follows Li, Sun and Zheng, "Learning to Attack Federated Learning"
     (NeurIPS 2022), with a defender who learns too.
 
+    cells: the attacker's seats. The malicious clients are dealt to them in turn, and they share
+        its reward.
     momentum: each client sends a running average of its updates, with this weight on the past.
     knowledge: the most that an attack may use.
+    yardstick_attacks: are measured beside each of the attacker's responses, and in the verdict.
     audit_attacks: what an audit tries. None is every registered attack that `knowledge` allows.
     reward_every, measure_every: rounds between measures, in the episodes that a learner trains
         on and in all others. The first and the last round are always measured. A mean over the
@@ -43,6 +46,7 @@ class Federated(Auditable, kind="Federated"):
     task: Task = Classification()
     clients: Count = 100
     malicious: Natural = 20
+    cells: Annotated[Count, Bounds(most=32)] = 1
     per_round: Count = 10
     rounds: Annotated[Count, Quick(20)] = 100
     momentum: Share = 0.0
@@ -55,6 +59,7 @@ class Federated(Auditable, kind="Federated"):
     attacks: tuple[Attack | Strategy, ...] = (NoAttack(),)
     defender_controls: tuple[TacticControl, ...] = ()
     attacker_controls: tuple[TacticControl, ...] = ()
+    yardstick_attacks: tuple[Attack, ...] = ()
     audit_attacks: tuple[Attack, ...] | None = None
     episodes_at_once: Count = 16
 
@@ -68,6 +73,10 @@ class Federated(Auditable, kind="Federated"):
                 self.refuse(
                     name, f"= {getattr(self, name)} is more than the {self.clients} clients."
                 )
+        if self.cells > max(self.malicious, 1):
+            self.refuse(
+                "cells", f"= {self.cells} is more than the {self.malicious} malicious clients."
+            )
         if self.momentum == 1:
             self.refuse("momentum", "must be below 1, or no client would ever learn.")
         for name in ("defences", "attacks"):
@@ -75,18 +84,18 @@ class Federated(Auditable, kind="Federated"):
                 self.refuse(name, "must hold at least one opening strategy.")
         for side in Side:
             self._check_tactics(side, (*self.opening(side), *self.controls(side)))
-
-        self._check_tactics(Side.ATTACKER, [Always(tactic=x) for x in self.audit_attacks or ()])
+        for attack in (*self.yardstick_attacks, *(self.audit_attacks or ())):
+            self._check_tactic(Side.ATTACKER, attack)
 
     @functools.cached_property
     def federation(self) -> Federation:
         return self.task.deal(self.clients, self.malicious)
 
     def seats(self, side: Side) -> Seats:
-        space = (
-            DEFENDER_SPACE if side is Side.DEFENDER else self.attacker_sees.space(self.federation)
-        )
-        return Seats(observation=space, action=None)
+        if side is Side.DEFENDER:
+            return Seats(observation=DEFENDER_SPACE, action=None)
+        space = self.attacker_sees.space(self.federation)
+        return Seats(observation=space, action=None, count=self.cells)
 
     def opening(self, side: Side) -> Sequence[Strategy]:
         players = self.defences if side is Side.DEFENDER else self.attacks
@@ -99,6 +108,9 @@ class Federated(Auditable, kind="Federated"):
 
     def controls(self, side: Side) -> Sequence[Control]:
         return self.defender_controls if side is Side.DEFENDER else self.attacker_controls
+
+    def yardsticks(self, side: Side) -> Sequence[Strategy]:
+        return [Always(tactic=x) for x in self.yardstick_attacks if side is Side.ATTACKER]
 
     def check(self, side: Side, strategy: Strategy) -> None:
         self._check_tactics(side, [strategy])

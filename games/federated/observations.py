@@ -27,7 +27,7 @@ _LIMIT = 5.0
 
 
 class AttackerView(Settings, ABC):
-    """The attacker always sees the round, and its share of the coming round's clients."""
+    """Each cell of the attacker sees the round, and its share of the coming round's clients."""
 
     @abstractmethod
     def names(self, federation: Federation) -> tuple[str, ...]:
@@ -41,11 +41,24 @@ class AttackerView(Settings, ABC):
         names = ("round", "malicious share", *self.names(federation))
         return Box(shape=(len(names),), names=names)
 
-    def features(self, now: Round, rounds: int) -> Tensor:
-        clock = np.full(len(now.weights), 2 * now.number / rounds - 1)
-        return _bounded(
-            np.column_stack([clock, 4 * now.malicious.mean(axis=1) - 1, self.of_model(now)])
-        )
+    def features(self, now: Round, rounds: int, cells: int) -> Tensor:
+        """[episodes, cells, features]."""
+        model = self.of_model(now)
+        features = np.empty((len(model), cells, 2 + model.shape[1]))
+        features[..., 0], features[..., 2:] = 2 * now.number / rounds - 1, model[:, None]
+        own = now.malicious[:, None] & (now.clients[:, None] % cells == np.arange(cells)[:, None])
+        features[..., 1] = 4 * cells * own.mean(axis=2) - 1
+        return _bounded(features)
+
+
+class Headcount(AttackerView, kind="Headcount"):
+    """Nothing of the model."""
+
+    def names(self, federation: Federation) -> tuple[str, ...]:
+        return ()
+
+    def of_model(self, now: Round) -> np.ndarray:
+        return np.zeros((len(now.weights), 0))
 
 
 class Summary(AttackerView, kind="Summary"):

@@ -13,6 +13,7 @@ from double_oracle.settings import Settings, settings_of
 
 # Numeric settings by name, [episodes] each. "rule.f" is the `f` of the tactic's `rule`.
 Knobs = Mapping[str, Floats]
+WHOLE_SIDE = -1
 
 
 class Tactic(Settings, ABC):
@@ -66,20 +67,38 @@ def within(knobs: Mapping[str, Any], part: str) -> dict[str, Any]:
 
 
 class Order(NamedTuple):
-    """One tactic for some episodes of a batch. `rows` rise."""
+    """One tactic for some episodes of a batch. `rows` never fall.
+
+    cells: [rows], a bit for each of the attacker's cells that obeys it, or -1 for the whole side.
+        A row may be there once for each cell.
+    """
 
     tactic: Tactic
     rows: Integers
     knobs: Knobs
+    cells: Integers
 
     @classmethod
-    def of(cls, tactic: Tactic, rows: Integers, turned: Knobs | None = None) -> "Order":
+    def of(
+        cls,
+        tactic: Tactic,
+        rows: Integers,
+        turned: Knobs | None = None,
+        cells: Integers | None = None,
+    ) -> "Order":
         fixed = {name: np.full(len(rows), float(value)) for name, value in tactic.knobs.items()}
-        return cls(tactic, rows, fixed | dict(turned or {}))
+        cells = np.full(len(rows), WHOLE_SIDE) if cells is None else cells
+        return cls(tactic, rows, fixed | dict(turned or {}), cells)
 
     def only(self, chosen: np.ndarray) -> "Order":
         """chosen: a mask or indices over `rows`."""
-        return Order(self.tactic, self.rows[chosen], {k: x[chosen] for k, x in self.knobs.items()})
+        knobs = {name: x[chosen] for name, x in self.knobs.items()}
+        return Order(self.tactic, self.rows[chosen], knobs, self.cells[chosen])
+
+
+def bits_of(seats: np.ndarray) -> Integers:
+    """A mask [rows, seats] as `Order.cells`."""
+    return np.where(seats.all(axis=1), WHOLE_SIDE, seats @ (1 << np.arange(seats.shape[1])))
 
 
 class Orders:
@@ -101,17 +120,22 @@ class Orders:
         return cls([o._replace(rows=rows[o.rows]) for rows, part in parts for o in part.orders])
 
     def columns(self) -> dict[str, np.ndarray]:
-        """Each episode's tactic in words, and each knob, which is NaN where a tactic lacks it."""
-        count = sum(len(order.rows) for order in self.orders)
-        words, knobs = np.empty(count, dtype=object), dict[str, Floats]()
-        for tactic, rows, values in self.orders:
-            for name, column in values.items():
-                knobs.setdefault(name, np.full(count, np.nan))[rows] = column
-            words[rows] = [
-                tactic.words({name: f"{x[i]:.3g}" for name, x in values.items()})
-                for i in range(len(rows))
-            ]
-        return {"": words.astype(str)} | knobs
+        """Each episode's tactic in words, and each knob, which is NaN where a tactic lacks it.
+
+        Where cells differ, the words name each one, and its knobs are called as in "cell1.gain".
+        """
+        count = 1 + max(order.rows.max() for order in self.orders)
+        words, knobs = [list[str]() for _ in range(count)], dict[str, Floats]()
+        for tactic, rows, values, cells in self.orders:
+            for i, (row, bits) in enumerate(zip(rows, cells.tolist(), strict=True)):
+                said = tactic.words({name: f"{x[i]:.3g}" for name, x in values.items()})
+                obeying = [f"cell{x + 1}" for x in range(bits.bit_length()) if bits >> x & 1]
+                for cell in [""] if bits == WHOLE_SIDE else obeying:
+                    words[row].append(f"{cell}: {said}" if cell else said)
+                    for name, column in values.items():
+                        key = f"{cell}.{name}" if cell else name
+                        knobs.setdefault(key, np.full(count, np.nan))[row] = column[i]
+        return {"": np.array(["; ".join(sorted(x)) for x in words])} | knobs
 
 
 def _merge(family: list[Order]) -> Order:
@@ -119,4 +143,5 @@ def _merge(family: list[Order]) -> Order:
         return family[0]
     rows = np.concatenate([order.rows for order in family])
     knobs = {name: np.concatenate([o.knobs[name] for o in family]) for name in family[0].knobs}
-    return Order(family[0].tactic, rows, knobs).only(np.argsort(rows))
+    cells = np.concatenate([order.cells for order in family])
+    return Order(family[0].tactic, rows, knobs, cells).only(np.argsort(rows))
