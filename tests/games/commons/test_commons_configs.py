@@ -1,0 +1,43 @@
+import json
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from double_oracle.cli import main
+
+QUICK = ["--config=synchronous", "--quick", "--workers=1"]
+
+
+def events_of(folder):
+    return EventAccumulator(str(folder)).Reload()
+
+
+@pytest.mark.parametrize(("game", "script"), [("harvest", "restrained"), ("cleanup", "cleaner")])
+def test_a_run_resumes_and_shows_scripts_measures_influence_and_an_episode(game, script, tmp_path):
+    run, whole = tmp_path / "run", tmp_path / "whole"
+    assert main([f"--config={game}_influence", *QUICK, "--epochs=1", f"--out={run}"]) == 0
+    assert main([f"--resume={run}", "--epochs=2", "--workers=1"]) == 0
+    assert main([f"--config={game}_influence", *QUICK, f"--out={whole}"]) == 0
+    summary, unbroken = (json.loads((x / "summary.json").read_text()) for x in (run, whole))
+    assert summary["payoffs"] == unbroken["payoffs"]
+    scripts = summary["history"][1]["responses"]["defender"]["scripts"]
+    assert list(scripts) == ["greedy", script]
+    assert scripts[script]["gain"]["mean"] > 0
+    assert script not in summary["strategies"]["defender"]
+
+    board = events_of(run / "tensorboard")
+    assert board.Images("1_overview/8_game/episode")[-1].encoded_image_string.startswith(b"GIF")
+    assert {"measure/equality", f"gain_scripted_attacker/{script}"} <= {*board.Tags()["scalars"]}
+    curves = events_of(run / "tensorboard/epoch-2/defender-team-2").Tags()["scalars"]
+    assert {"training_defender/influence of seat 1", "training_defender/equality"} <= {*curves}
+
+
+def test_respond_trains_one_team_alone_and_reports_the_scripts_beside_it(tmp_path, capsys):
+    flags = ["--config=harvest_influence", *QUICK, "--set=Harvest.intruders=0", "--side=defender"]
+    assert main(["respond", *flags, f"--out={tmp_path / 'out'}"]) == 0
+    found = json.loads((tmp_path / "out/responses.json").read_text())
+    assert [x["name"] for x in found["yardsticks"]] == ["greedy", "restrained"]
+    for player in (*found["responses"], *found["yardsticks"]):
+        assert player["against"] == "absent"
+        assert player["measures"]["collective return"] == player["payoffs"]["defender"]
+    assert "sustainability" in capsys.readouterr().out
