@@ -201,5 +201,5 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
-    for part in arguments.parts or parts:
-        parts[part](arguments)
+    for part in [parts[name] for name in arguments.parts or parts]:
+        part(arguments)

@@ -22,7 +22,6 @@ from double_oracle.games.gate import Gate
 from double_oracle.jobs import Train
 from double_oracle.luck import Luck, derive
 from double_oracle.mixture import Mixture
-from double_oracle.population import entries_of
 from double_oracle.random_play import RandomPlay
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
@@ -34,7 +33,7 @@ from team_games import Cue, Pot
 
 DEFENDER, ATTACKER = Side
 FRESH = derive(0, "benchmark")
-SOCIAL = ("collective return", "equality", "sustainability", "hits a step")
+SOCIAL = ("return", "equality", "sustainability", "hits a step")
 VARIANTS = {
     "CNN, own critics, GAE, shared weights": {},
     "MLP": {"encoder": ac.DenseEncoder()},
@@ -143,8 +142,15 @@ def influence(options):
 
 
 def _social(game, team):
-    outcomes = played(game, team, 256).outcomes
-    return [outcomes[name].mean() for name in SOCIAL]
+    """Equality and sustainability count only the episodes in which an apple was eaten."""
+    found = played(game, team, 256).outcomes
+    total, equality, time, hits = (found[f"residents' {name}"] for name in SOCIAL)
+    fed = found["residents' apples"] > 0
+    return [
+        total.mean(),
+        *(x[fed].mean() if fed.any() else np.nan for x in (equality, time)),
+        hits.mean(),
+    ]
 
 
 def runs(options):
@@ -158,7 +164,9 @@ def runs(options):
         for side, oracle in run.experiment.oracles.items():
             if not isinstance(oracle, ac.ActorCritic):
                 continue
-            others = entries_of(side, dict.fromkeys([*game.opening(side), *game.yardsticks(side)]))
+            others = run.population.naming(
+                side, [*dict.fromkeys([*game.opening(side), *game.yardsticks(side)])]
+            )
             deviations = [(side, x.strategy) for x in others]
             with open_executor(game, options.workers) as executor:
                 lab = lab_for(game, executor)
@@ -185,5 +193,5 @@ if __name__ == "__main__":
     names = [f"{x}_influence" for x in ("harvest", "cleanup", "fl")]
     parser.add_argument("--configs", nargs="+", default=names)
     arguments = parser.parse_args()
-    for part in arguments.parts or parts:
-        parts[part](arguments)
+    for part in [parts[name] for name in arguments.parts or parts]:
+        part(arguments)

@@ -33,7 +33,7 @@ class Control(Settings, ABC):
 
     @property
     def masked(self) -> bool:
-        """Whether the observation's mask says which choices are legal."""
+        """Whether its choices are the game's own actions, to which any mask applies."""
         return False
 
 

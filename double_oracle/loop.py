@@ -15,7 +15,7 @@ from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.meta_solvers import MetaSolver
 from double_oracle.oracle import Past, Response
-from double_oracle.population import Entry, Population, entries_of
+from double_oracle.population import Entry, Population
 from double_oracle.record import Epoch, Record, Trial, Yardstick
 from double_oracle.sampling import Place
 from double_oracle.sides import Side
@@ -141,7 +141,8 @@ class Loop:
                 curves=response.curves,
                 yardstick=yardstick(side, response.yardstick) if response.yardstick else None,
                 scripts={
-                    x.name: yardstick(side, x.strategy) for x in entries_of(side, scripts[side])
+                    x.name: yardstick(side, x.strategy)
+                    for x in self.population.naming(side, scripts[side])
                 },
             )
             added += [entry] * trials[side].admitted

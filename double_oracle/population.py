@@ -1,7 +1,7 @@
 """Both sides' named strategies."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from double_oracle.mixture import Mixture
 from double_oracle.record import Member
@@ -51,6 +51,13 @@ class Population:
         if strategy in self.strategies(side):
             return self
         return self.plus([self.named(side, name, strategy)])
+
+    def naming(self, side: Side, strategies: Sequence[Strategy]) -> list[Entry]:
+        """Each under its name here, or under the one that it would get by joining."""
+        grown = self
+        for strategy in strategies:
+            grown = grown.including(side, strategy.label, strategy)
+        return [grown[side][grown.strategies(side).index(x)] for x in strategies]
 
     def mixture(self, side: Side, weights: Collection[float]) -> Mixture:
         """Weights from an earlier epoch cover only the strategies of that time."""

@@ -13,7 +13,7 @@ from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.game import Game
 from double_oracle.lab import Lab
-from double_oracle.population import Entry, entries_of
+from double_oracle.population import Entry, Population, entries_of
 from double_oracle.reporting import events, responses, scalars, wording
 from double_oracle.reporting.terminal import Terminal, tensorboard_command
 from double_oracle.responding import Opponent, outcome_of, respond
@@ -48,7 +48,8 @@ def main(arguments: argparse.Namespace) -> None:
             files.write(out / path, pack_strategy(entries[place], game))
             curves = scalars.training(side, response.curves)
             events.write_run(out / "tensorboard" / path.stem, time.time(), curves)
-        scripts = entries_of(side, game.yardsticks(side))
+        opening = Population(entries_of(side, experiment.opening(side)))
+        scripts = opening.naming(side, game.yardsticks(side))
         results = [
             responses.Result(
                 player.member,

@@ -24,7 +24,7 @@ class Pool(Executor):
         except Exception as error:
             raise UserError(
                 f"{type(shared).__name__} cannot be sent to worker processes: {error}. "
-                "Remove what cannot be pickled, or use one worker."
+                "Remove what cannot be pickled, or use one worker and no A3C."
             ) from error
         self.workers, self._descriptors = size, descriptors
         self._workers: list[Worker] = []

@@ -38,17 +38,19 @@ def table(side: Side, results: Sequence[Result]) -> Table:
 
 
 def measures(results: Sequence[Result]) -> Table:
-    """Of the players against one opponent. Each has a column, since measures may be many."""
-    rows = []
+    """Of the players against one opponent. Whichever are fewer, players or measures, go across."""
+    grid = [("", *(x.player for x in results))]
     for name in results[0].measures:
         found = [x.measures[name] for x in results]
         number = Digits(max(abs(x.mean) for x in found) or 1.0).number
-        rows.append((name, *(f"{number(x.mean)} +-{number(x.high - x.mean)}" for x in found)))
+        grid.append((name, *(f"{number(x.mean)} +-{number(x.high - x.mean)}" for x in found)))
+    if 1 < len(grid) < len(grid[0]):
+        grid = list(zip(*grid, strict=True))
     return Table(
         title=f"The game's measures against {results[0].against}, as those episodes ended",
-        header=("Measure", *(x.player.capitalize() for x in results)),
-        rows=rows,
-        figures=tuple(range(1, 1 + len(results))),
+        header=grid[0],
+        rows=grid[1:],
+        figures=tuple(range(1, len(grid[0]))),
     )
 
 

@@ -133,7 +133,7 @@ def answer(record: Record, verdict: Verdict) -> Table:
     )
     notes = [wording.QUICK] * record.quick
     if not verdict.challenged:
-        notes.append("Experiment.attacker is None, so only the known attackers were tried.")
+        notes.append("The attacker does not learn, so only the known attackers were tried.")
     labels = {"opening": f"opening ({record.names(Side.DEFENDER)[0]})"}
     rows: list[tuple[str, ...]] = []
     for defence, standing in wording.standings(verdict).items():

@@ -21,6 +21,8 @@ from .world import World
 if TYPE_CHECKING:
     from .game import Commons
 
+_OWNERS = {Side.DEFENDER: "residents'", Side.ATTACKER: "intruders'"}
+
 
 class Seasons(Episodes):
     """Without intruders, the attacker has one seat that is never on the map."""
@@ -32,7 +34,11 @@ class Seasons(Episodes):
         self._teams = {Side.DEFENDER: slice(residents), Side.ATTACKER: slice(residents, agents)}
         self.world = World(game.terrain, agents, luck.fork("places"))
         game.sow(self.world, luck.fork("resource"))
-        self._tally = Tally((len(luck), residents))
+        self._tallies = {
+            side: Tally(self.world.places[:, team].shape)
+            for side, team in self._teams.items()
+            if game.takes_part(side)
+        }
 
     def picture(self, side: Side) -> np.ndarray:
         return self.world.picture((self._teams[side], self._teams[side.other]))
@@ -64,19 +70,20 @@ class Seasons(Episodes):
         self._number += 1
 
         earned = 1.0 * ate - codes.FINE_COST * firing - codes.FINE_PENALTY * hits
-        ours, theirs = self._teams.values()
-        self._tally.add(earned[:, ours], ate[:, ours], hits[:, ours])
-        rewards = {Side.DEFENDER: earned[:, ours], Side.ATTACKER: earned[:, theirs]}
+        rewards, measures = {side: earned[:, team] for side, team in self._teams.items()}, {}
+        for side, tally in self._tallies.items():
+            tally.add(rewards[side], ate[:, self._teams[side]], hits[:, self._teams[side]])
+            measures |= {f"{_OWNERS[side]} {name}": x for name, x in tally.measures().items()}
         if game.zero_sum or not game.intruders:
             seats = max(game.intruders, 1)
-            share = -earned[:, ours].sum(axis=1, keepdims=True) * game.zero_sum / seats
+            share = -rewards[Side.DEFENDER].sum(axis=1, keepdims=True) * game.zero_sum / seats
             rewards[Side.ATTACKER] = share.repeat(seats, axis=1)
         over = torch.full((len(earned),), self._number >= game.steps)
         return Step(
             rewards={side: torch.from_numpy(x) for side, x in rewards.items()},
             done=over,
             truncated=over,
-            measures=self._tally.measures() | game.measures(world),
+            measures=measures | game.measures(world),
         )
 
     def _joined(self, actions: Mapping[Side, Tensor]) -> Integers:

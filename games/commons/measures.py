@@ -27,7 +27,7 @@ class Tally:
         """A team that has eaten nothing has equality 1 and sustainability 0."""
         apples = self._apples.sum(axis=1)
         figures = {
-            "collective return": self._rewards.sum(axis=1),
+            "return": self._rewards.sum(axis=1),
             "apples": apples,
             "equality": 1 - gini(self._apples),
             "sustainability": self._times.sum(axis=1) / np.maximum(apples, 1),

@@ -88,15 +88,16 @@ class RestrainedTeam(_Walker, kind="RestrainedTeam"):
 
 
 class CleaningTeam(_Walker, kind="CleaningTeam"):
-    """The first seats clean, and look for the river up the map. The others are greedy."""
+    """The first seats clean, and look for the river up the map. The rest, at least one, eat."""
 
     cleaners: Count = 2
 
     def choose(self, seen: np.ndarray, whims: Floats) -> Integers:
+        count = min(self.cleaners, max(seen.shape[1] - 1, 1))
         chosen = GreedyTeam().choose(seen, whims)
         seen, whims, middle = (
-            seen[:, : self.cleaners],
-            whims[:, : self.cleaners],
+            seen[:, :count],
+            whims[:, :count],
             seen.shape[2] // 2,
         )
         waste = seen == codes.WASTE
@@ -107,7 +108,7 @@ class CleaningTeam(_Walker, kind="CleaningTeam"):
         blocked = np.logical_or.accumulate(_obstacles(seen)[lanes][..., ::-1, :], axis=2)
         in_reach = (waste[lanes][..., ::-1, :] & ~blocked).any(axis=(2, 3))
         walking = _toward(goals, _obstacles(seen), whims)
-        chosen[:, : self.cleaners] = np.where(in_reach, codes.CLEAN, walking)
+        chosen[:, :count] = np.where(in_reach, codes.CLEAN, walking)
         return chosen
 
     @property
@@ -115,7 +116,7 @@ class CleaningTeam(_Walker, kind="CleaningTeam"):
         return "cleaner"
 
     def describe(self) -> str:
-        return f"{self.cleaners} clean the river, and the others walk to the nearest apple"
+        return f"Up to {self.cleaners} clean the river, and the others walk to the nearest apple"
 
 
 def _obstacles(seen: np.ndarray) -> Flags:

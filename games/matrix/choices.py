@@ -38,6 +38,10 @@ class Pick(Control, kind="MatrixPick", configurable=False):
     def space(self) -> Discrete:
         return Discrete(size=len(self.labels))
 
+    @property
+    def masked(self) -> bool:
+        return True
+
     def apply(self, choices: Tensor) -> Tensor:
         return choices
 

@@ -72,7 +72,7 @@ class Actor:
     def _learn(self, ledger: Ledger, weights: torch.Tensor, segment: Segment) -> dict[str, float]:
         learner, design, now = self.learner, self.design, ledger.total
         stage = (now - self.stretch.start) / len(self.stretch)
-        for_law = design.law is not None and design.law.in_session(stage)
+        for_law = design.law is not None and design.law.in_session(int(ledger.updates.sum()))
         network = Network(design, weights.requires_grad_())
         loss, figures = loss_of(learner, network, segment, now / learner.steps, for_law=for_law)
 

@@ -17,11 +17,11 @@ class Law(Settings, kind="Law"):
     """A seat's policy is in proportion to its own softmax times the gate, in [floor, 1].
 
     floor: a seat can outbid the gate if it is high, since it goes on learning selfishly.
-    blocks: how many times the gate trains and then the seats do, for equal shares of the steps.
+    block: the gate trains for this many updates, then the seats do, and so on.
     """
 
     floor: Annotated[float, Bounds(above=0, most=1)] = 1e-6
-    blocks: Count = 20
+    block: Count = 5
     hidden: Count = 32
 
     def layers(self, space: Box, options: int) -> Layers:
@@ -36,6 +36,6 @@ class Law(Settings, kind="Law"):
         # Squashed on a log scale, on which the seats' logits move too. It starts nearly open.
         return math.log(self.floor) * torch.sigmoid(outputs[..., :-1] - 2), outputs[..., -1]
 
-    def in_session(self, progress: float) -> bool:
-        """Whether it is the gate's turn to train. `progress` runs from 0 to 1."""
-        return progress * self.blocks % 1 < 0.5
+    def in_session(self, updates: int) -> bool:
+        """Whether it is the gate's turn to train, after so many updates of either kind."""
+        return updates // self.block % 2 == 0

@@ -9,7 +9,7 @@ import torch
 
 from double_oracle.checking import Count, Natural, NonNegative, Positive, Quick, Share
 from double_oracle.control import Control
-from double_oracle.errors import UserError
+from double_oracle.errors import SettingError, UserError
 from double_oracle.exact import ExactGame
 from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
@@ -75,12 +75,21 @@ class ActorCritic(Learner, kind="ActorCritic"):
     gradient_norm: Positive = 1.0
 
     def check(self, game: Game, side: Side) -> None:
-        for control in self.usable(game, side):
-            self.design(game, side, control)
-        if self.lstm and isinstance(game, ExactGame):
+        controls = self.usable(game, side)
+        for control in controls:
+            try:
+                self.design(game, side, control)
+            except SettingError as error:
+                raise UserError(
+                    f"ActorCritic cannot play the {side}: {error} To set one side alone, use its "
+                    f"scope, as in {side}/ActorCritic.influence = None."
+                ) from None
+        if isinstance(game, ExactGame) and (
+            self.lstm or self.influence or not all(x.masked for x in controls)
+        ):
             raise UserError(
-                f"{game.name} cannot compute the exact payoffs of a policy with memory. Set "
-                "ActorCritic.lstm = None, or play the sampled form of the game."
+                f"{game.name} cannot compute the exact payoffs of a random policy with memory or "
+                "influence, or that plays through a control. Play the sampled form of the game."
             )
 
     def course(self, request: Request) -> Course:

@@ -78,3 +78,7 @@ class _FineTuned(Oracle):
         response = course.response([checkpoints[best]])
         curve = Curve(steps=tuple(course.checkpoints), values=tuple(then))
         return response.replace(curves={**response.curves, "checkpoints against history": curve})
+
+    @property
+    def cores(self) -> int:
+        return self.learner.cores

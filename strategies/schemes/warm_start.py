@@ -43,3 +43,7 @@ class _Heir(Oracle):
         course.train(request, self.learner.steps)
         state = {"control": course.control, "weights": course.weights()}
         return course.response().replace(state=state)
+
+    @property
+    def cores(self) -> int:
+        return self.learner.cores

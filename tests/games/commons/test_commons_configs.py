@@ -27,9 +27,13 @@ def test_a_run_resumes_and_shows_scripts_measures_influence_and_an_episode(game,
 
     board = events_of(run / "tensorboard")
     assert board.Images("1_overview/8_game/episode")[-1].encoded_image_string.startswith(b"GIF")
-    assert {"measure/equality", f"gain_scripted_attacker/{script}"} <= {*board.Tags()["scalars"]}
+    assert {"measure/intruders' equality", f"gain_scripted_attacker/{script}"} <= {
+        *board.Tags()["scalars"]
+    }
     curves = events_of(run / "tensorboard/epoch-2/defender-team-2").Tags()["scalars"]
-    assert {"training_defender/influence of seat 1", "training_defender/equality"} <= {*curves}
+    assert {"training_defender/influence of seat 1", "training_defender/residents' equality"} <= {
+        *curves
+    }
 
 
 def test_respond_trains_one_team_alone_and_reports_the_scripts_beside_it(tmp_path, capsys):
@@ -39,5 +43,5 @@ def test_respond_trains_one_team_alone_and_reports_the_scripts_beside_it(tmp_pat
     assert [x["name"] for x in found["yardsticks"]] == ["greedy", "restrained"]
     for player in (*found["responses"], *found["yardsticks"]):
         assert player["against"] == "absent"
-        assert player["measures"]["collective return"] == player["payoffs"]["defender"]
+        assert player["measures"]["residents' return"] == player["payoffs"]["defender"]
     assert "sustainability" in capsys.readouterr().out

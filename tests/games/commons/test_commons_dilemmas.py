@@ -47,7 +47,7 @@ def test_one_greedy_harvester_gains_among_restrained_ones():
 def test_cleanup_yields_nothing_without_cleaning(size):
     game = Cleanup(**size)
     for team in (GreedyTeam(), RandomPlay(options=codes.CLEAN)):
-        assert not played(game, team, GreedyTeam()).outcomes["apples"].any()
+        assert not played(game, team, GreedyTeam()).outcomes["residents' apples"].any()
     assert played(game, CleaningTeam()).payoffs[0].min() > 40
 
 
@@ -68,3 +68,10 @@ def test_the_animation_is_a_gif_of_the_whole_episode():
     assert np.array_equal(gif.convert("RGB"), frames[-1])
     apples = (frames == (0, 255, 0)).all(axis=3).sum(axis=(1, 2))
     assert apples[-1] < apples[0] / 2
+
+
+def test_each_team_has_its_own_measures_and_two_cleaners_leave_one_to_eat():
+    samples = played(Cleanup(), GreedyTeam(), CleaningTeam())
+    for owner, payoffs in zip(("residents'", "intruders'"), samples.payoffs, strict=True):
+        assert samples.outcomes[f"{owner} return"].tolist() == payoffs.tolist()
+    assert samples.payoffs[1].mean() > 8

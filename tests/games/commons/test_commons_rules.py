@@ -129,7 +129,7 @@ def test_the_social_measures_by_hand():
         tally.add(np.array([ate]) - 50 * np.array([hits]), np.array([ate], bool), np.array([hits]))
     assert {name: float(x) for name, x in tally.measures().items()} == pytest.approx(
         {
-            "collective return": -147,
+            "return": -147,
             "apples": 3,
             "equality": 5 / 9,
             "sustainability": 5 / 3,

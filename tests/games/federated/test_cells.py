@@ -7,6 +7,7 @@ from double_oracle.games.federated import Always, Dials, Federated, Headcount, M
 from double_oracle.games.federated.attacks import ALIE, IPM, NoAttack, Reversal, SignFlip
 from double_oracle.games.federated.episodes import _poison
 from double_oracle.luck import Luck
+from double_oracle.population import Population, entries_of
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
 from double_oracle.strategies import Constant
@@ -78,3 +79,10 @@ def test_a_recorded_action_names_the_cells():
 def test_every_cell_needs_a_client():
     with pytest.raises(UserError, match="cells = 3 is more than the 2 malicious"):
         Federated(cells=3, malicious=2)
+
+
+def test_a_yardstick_keeps_the_name_that_it_has_or_would_get_in_the_run():
+    game = GAME.replace(attacks=(Reversal(),), yardstick_attacks=(Reversal(gain=5), Reversal()))
+    population = Population(entries_of(ATTACKER, game.opening(ATTACKER)))
+    named = population.naming(ATTACKER, game.yardsticks(ATTACKER))
+    assert [x.name for x in named] == ["reversal.2", "reversal"]

@@ -14,9 +14,11 @@ from double_oracle.experiment import Experiment
 from double_oracle.games.commons import Harvest
 from double_oracle.games.gate import Gate
 from double_oracle.games.open_spiel import OpenSpiel
+from double_oracle.jobs import Train
 from double_oracle.luck import Luck
 from double_oracle.simulation import simulate
 from double_oracle.strategies.actor_critic import (
+    A3C,
     GAE,
     ActorCritic,
     CentralCritic,
@@ -97,7 +99,12 @@ def test_a_team_learns_to_pick_apples_and_hold_its_fire():
     response = learner.respond(request)
     # Random play eats about 4 apples before its fines, and 8 if it never fires.
     assert request.scores(response.strategy, Luck(99, range(64))).mean() > 18
-    assert {"training", "equality", "influence of seat 3", "checkpoints"} <= response.curves.keys()
+    assert {
+        "training",
+        "residents' equality",
+        "influence of seat 3",
+        "checkpoints",
+    } <= response.curves.keys()
 
 
 def test_the_synchronous_form_is_decided_by_its_seed():
@@ -134,3 +141,26 @@ def test_a_scheme_runs_on_it(scheme, tmp_path):
     learner = SMALL.replace(steps=4000, team_spirit=1, checkpoints=2)
     experiment = Experiment(game=Pot(), defender=learner, attacker=None, scheme=scheme, epochs=3)
     assert run(tmp_path / "run", experiment).history[-1].value[DEFENDER].mean > 7.5
+
+
+def test_a_scheme_keeps_the_cores_of_a3c():
+    request = request_for(Pot(), DEFENDER)
+    oracle = ActorCritic(updates=A3C(processes=4))
+    job = Train(name="", oracle=oracle, side=DEFENDER, opponent=request.opponent, seed=0)
+    assert [scheme.whole(job, []).cores for scheme in (WarmStart(), HistoryAware())] == [4, 4]
+
+
+def test_the_law_and_the_seats_both_train_however_large_an_update_is():
+    course = SMALL.replace(law=Law(), steps=640).course(request := request_for(Pot(), DEFENDER))
+    assert course.train(request, 640)._ledger.updates.tolist() == [5, 5]
+
+
+def test_it_finds_the_best_response_in_an_exact_matrix_game():
+    game = load(Experiment, ["matrix"]).game
+    request = request_for(game, DEFENDER)
+    found = SMALL.replace(steps=40_000, episodes_at_once=256).respond(request).strategy
+    values = [
+        game.expected({DEFENDER: x, ATTACKER: request.opponent})[0]
+        for x in (found, game.best_response(DEFENDER, request.opponent))
+    ]
+    assert values[1] - 0.1 < values[0] <= values[1]
