@@ -124,7 +124,7 @@ def influence(options):
         experiment = load(Experiment, [f"{name}_influence", "synchronous"])
         game, form = experiment.game.replace(intruders=0), experiment.defender.influence
         figures = {}
-        for weight in (0, form.weight):
+        for weight in (0, form.weight, 10 * form.weight):
             changes = {"influence": form.replace(weight=weight), "checkpoints": 1, "steps": 300_000}
             responses = trained(options, game, experiment.defender.replace(**changes), 5)
             figures[f"Weight {weight:g}"] = np.array(
@@ -133,7 +133,8 @@ def influence(options):
                     for x in responses
                 ]
             )
-        figures["Difference, paired by seed"] = np.diff(list(figures.values()), axis=0)[0]
+        (_, without), *others = figures.items()
+        figures |= {f"{team} less 0, by seed": table - without for team, table in others}
         for team, table in figures.items():
             row(game.name, team, *map(shown, map(mean_of, table.T), (1, 2, 1, 3, 3)))
         for team in game.yardsticks(DEFENDER):

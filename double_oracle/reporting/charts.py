@@ -133,6 +133,7 @@ def answer(record: Record, verdict: Verdict) -> Figure:
         axes.spines["left"].set_visible(False)
     panels[0].spines["bottom"].set_visible(False)
     panels[0].tick_params(length=0)
+    panels[-1].locator_params(axis="x", nbins=5)
     name = label(record.payoff_name, 24)
     panels[-1].set_xlabel(
         f"held-out {name}, with 95% intervals" if verdict.episodes else f"exact {name}"

@@ -39,7 +39,7 @@ class Digits:
     def gain(self, x: float) -> str:
         text = self.number(x, "+")
         # An exact game admits gains far below the last place, and those must not read as zero.
-        return f"{x:+.0e}" if float(text) == 0 and abs(x) > 1e-9 * self.size else text
+        return f"{x:+.1g}" if float(text) == 0 and abs(x) > 1e-9 * self.size else text
 
     def estimate(self, x: Estimate) -> str:
         """The mean and its interval, unless the interval is a point."""

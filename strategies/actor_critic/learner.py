@@ -38,6 +38,8 @@ from .weights import Weights, first_weights, size_of
 # How far ahead the logit of a starting constant begins.
 _HEAD_START = 2.0
 _TIMED_STEPS = 10
+# Points of the learning curve behind the influence that a team reports.
+_LATEST = 10
 
 
 class ActorCritic(Learner, kind="ActorCritic"):
@@ -165,9 +167,13 @@ class _Training(Course):
         # A snapshot is missing if its actor died just before taking it.
         kept.pop(0, None)
         for at, weights in (kept | {ledger.total: ledger.weights}).items():
-            frozen = weights.numpy().copy()
-            self._keep(at, Team(control=self.control, design=self._design, weights=frozen))
+            team = Team(control=self.control, design=self._design, weights=weights.numpy().copy())
+            self._keep(at, team.replace(influence=self._influence_at(at)))
         return self
+
+    def _influence_at(self, steps: int) -> float | None:
+        values = [x for at, x in sorted(self._points.get("influence", {}).items()) if at <= steps]
+        return float(np.mean(values[-_LATEST:])) if values else None
 
     def weights(self) -> list[np.ndarray]:
         return [self._ledger.weights.numpy().copy()]

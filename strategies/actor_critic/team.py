@@ -41,10 +41,15 @@ def decide(network: Network, sight: Sight, recall: Recall, luck: Luck) -> tuple[
 
 
 class Team(Learned, kind="ActorCriticPolicy", configurable=False):
-    """Each seat draws from its policy. weights: those of `design.layers`, in order."""
+    """Each seat draws from its policy.
+
+    weights: those of `design.layers`, in order.
+    influence: the influencers' mean, in nats a step, as training left it.
+    """
 
     design: Design
     weights: np.ndarray
+    influence: float | None = None
 
     def validate(self) -> None:
         if self.weights.shape != (self.design.size,) or self.weights.dtype != np.float32:
@@ -80,4 +85,7 @@ class Team(Learned, kind="ActorCriticPolicy", configurable=False):
         return "team" if self.design.seats > 1 else "actor"
 
     def describe(self) -> str:
-        return f"Actor-critic {'team' if self.design.seats > 1 else 'policy'}: {self.habits}"
+        words = f"Actor-critic {'team' if self.design.seats > 1 else 'policy'}: {self.habits}"
+        if self.influence is None:
+            return words
+        return f"{words}. Mean influence {self.influence:z.3f} nats a step"

@@ -44,4 +44,5 @@ def test_respond_trains_one_team_alone_and_reports_the_scripts_beside_it(tmp_pat
     for player in (*found["responses"], *found["yardsticks"]):
         assert player["against"] == "absent"
         assert player["measures"]["residents' return"] == player["payoffs"]["defender"]
+    assert "Mean influence 0." in found["responses"][0]["description"]
     assert "sustainability" in capsys.readouterr().out
