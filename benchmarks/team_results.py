@@ -88,11 +88,11 @@ def gate(options):
 
 
 def toys(options):
-    learner = ac.ActorCritic(steps=40_000, episodes_at_once=64, checkpoints=1)
+    learner = ac.ActorCritic(episodes_at_once=64, checkpoints=1)
     header("Task", "Learner", "Payoff, by seed")
     for game, name, settings in [
         (Cue(), "MLP", {}),
-        (Cue(), "LSTM", {"lstm": 16}),
+        (Cue(), "LSTM", {"lstm": 32}),
         (Pot(), "Selfish", {}),
         (Pot(), "Law", {"law": ac.Law()}),
     ]:

@@ -123,6 +123,8 @@ class EmpiricalGame:
 
     def measures(self, profile: Profile) -> dict[str, Floats]:
         """The game's own figures after each step, when both sides play these mixtures."""
+        if not self._cells[0, 0].measures:
+            return {}
         weights = np.outer(*profile)
         return average_measures(
             [(weights[i, j], self._cells[i, j].measures) for i, j in np.argwhere(weights > 0)]

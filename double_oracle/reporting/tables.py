@@ -113,14 +113,13 @@ def against_scripts(record: Record, *, most: int) -> Table:
     for side, trial in trials:
         gain = Digits.of(record, side).gain
         gains = [gain(trial.scripts[x].gain.mean) if x in trial.scripts else "" for x in scripts]
-        admitted = "yes" if trial.admitted else "no"
-        rows.append((side, trial.member.name, admitted, gain(trial.gain.mean), *gains))
+        rows.append((side, trial.member.name, gain(trial.gain.mean), *gains))
     return Table(
         title="Gains of the learned responses, beside those of the scripted strategies",
-        header=("Side", "Response", "Admitted", "Gain", *(x.capitalize() for x in scripts)),
+        header=("Side", "Response", "Gain", *scripts),
         rows=rows,
-        figures=tuple(range(3, 4 + len(scripts))),
-        note=" ".join(f"{name.capitalize()}: {words}." for name, words in scripts.items()),
+        figures=tuple(range(2, 3 + len(scripts))),
+        note=" ".join(f"{name}: {words}." for name, words in scripts.items()),
     )
 
 

@@ -48,8 +48,8 @@ def test_every_kind_of_return_finds_a_late_prize_and_respects_the_mask(returns):
 
 
 def test_the_lstm_solves_a_memory_task_that_the_mlp_cannot():
-    learner = SMALL.replace(steps=40_000)
-    assert score(learner.replace(lstm=16), Cue()) > 0.97
+    learner = SMALL.replace(steps=100_000)
+    assert score(learner.replace(lstm=32), Cue()) > 0.97
     assert score(learner, Cue()) < 0.53
 
 
