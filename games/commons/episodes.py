@@ -70,7 +70,8 @@ class Seasons(Episodes):
         self._number += 1
 
         earned = 1.0 * ate - codes.FINE_COST * firing - codes.FINE_PENALTY * hits
-        rewards, measures = {side: earned[:, team] for side, team in self._teams.items()}, {}
+        rewards = {side: earned[:, team] for side, team in self._teams.items()}
+        measures: dict[str, Tensor] = {}
         for side, tally in self._tallies.items():
             tally.add(rewards[side], ate[:, self._teams[side]], hits[:, self._teams[side]])
             measures |= {f"{_OWNERS[side]} {name}": x for name, x in tally.measures().items()}
