@@ -35,7 +35,9 @@ def test_tree_and_states_show_the_same_at_every_step():
     while tree.live.any():
         seen = [tree.view(side).observation for side in Side]
         for side in Side:
-            assert all(map(torch.equal, seen[side.player], states.view(side).observation))
+            torch.testing.assert_close(
+                seen[side.player], states.view(side).observation, rtol=0, atol=0
+            )
         assert torch.equal(seen[0].acting ^ seen[1].acting, tree.live[:, None])
         first, second = tree.step(), states.step()
         assert torch.equal(first.done, second.done)
