@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
-from scipy.ndimage import convolve
 from torch import Tensor
 
 from double_oracle.arrays import Floats, Integers
@@ -17,7 +16,6 @@ from .world import Flags
 
 # Rows and columns of a window, for each move.
 _MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
-_AROUND = np.array([[[[1, 1, 1], [1, 0, 1], [1, 1, 1]]]], dtype=np.uint8)
 # In cells. Above 2, an agent that is stuck behind something sometimes steps away from its goal.
 _NOISE = 2.2
 _PERSISTENCE = 1.2
@@ -76,7 +74,10 @@ class RestrainedTeam(_Walker, kind="RestrainedTeam"):
 
     def choose(self, seen: np.ndarray, whims: Floats) -> Integers:
         apples = seen == codes.APPLE
-        spare = convolve(apples.view(np.uint8), _AROUND, mode="constant") >= self.neighbours
+        padded = np.pad(apples.view(np.uint8), [(0, 0), (0, 0), (1, 1), (1, 1)])
+        threes = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
+        nines = threes[:, :, :-2] + threes[:, :, 1:-1] + threes[:, :, 2:]
+        spare = nines - apples >= self.neighbours
         return _toward(apples & spare, _obstacles(seen) | (apples & ~spare), whims)
 
     @property
@@ -95,11 +96,7 @@ class CleaningTeam(_Walker, kind="CleaningTeam"):
     def choose(self, seen: np.ndarray, whims: Floats) -> Integers:
         count = min(self.cleaners, max(seen.shape[1] - 1, 1))
         chosen = GreedyTeam().choose(seen, whims)
-        seen, whims, middle = (
-            seen[:, :count],
-            whims[:, :count],
-            seen.shape[2] // 2,
-        )
+        seen, whims, middle = seen[:, :count], whims[:, :count], seen.shape[2] // 2
         waste = seen == codes.WASTE
         goals = np.zeros_like(waste)
         goals[..., 1:, :] = waste[..., :-1, :]
