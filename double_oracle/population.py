@@ -52,11 +52,16 @@ class Population:
             return self
         return self.plus([self.named(side, name, strategy)])
 
-    def naming(self, side: Side, strategies: Sequence[Strategy]) -> list[Entry]:
-        """Each under its name here, or under the one that it would get by joining."""
+    def joined_by(self, side: Side, strategies: Iterable[Strategy]) -> "Population":
+        """Including each under its label."""
         grown = self
         for strategy in strategies:
             grown = grown.including(side, strategy.label, strategy)
+        return grown
+
+    def naming(self, side: Side, strategies: Sequence[Strategy]) -> list[Entry]:
+        """Each under its name here, or under the one that it would get by joining."""
+        grown = self.joined_by(side, strategies)
         return [grown[side][grown.strategies(side).index(x)] for x in strategies]
 
     def mixture(self, side: Side, weights: Collection[float]) -> Mixture:

@@ -47,10 +47,9 @@ class Judge:
             occasion=self.last.number,
             stage="final",
         )
-        known = self.population.plus(self.challengers)
         passive = self.experiment.game.passive()
-        for simple in filter(None, (passive, *self.experiment.game.yardsticks(Side.ATTACKER))):
-            known = known.including(Side.ATTACKER, simple.label, simple)
+        scripts = filter(None, (passive, *self.experiment.game.yardsticks(Side.ATTACKER)))
+        known = self.population.plus(self.challengers).joined_by(Side.ATTACKER, scripts)
         attackers = self._with_new(known, defences, responses)[Side.ATTACKER]
         (worst,) = examiner.worst(attackers)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from double_oracle.arrays import Floats, Integers
 from double_oracle.errors import UserError
 from double_oracle.luck import Luck
+from double_oracle.random_play import draw
 from double_oracle.strategy import Policy, Strategy, View
 
 # A player's last information state and what it did there, before its first turn.
@@ -27,7 +28,7 @@ class Uniform(Strategy, kind="UniformLegal", configurable=False):
         def act(view: View) -> Tensor:
             mask = view.observation.mask
             assert mask is not None
-            return torch.from_numpy(_draw(mask[:, 0].numpy(), luck.uniform()))[:, None]
+            return draw(mask, luck.uniform(1))
 
         return act
 
@@ -70,7 +71,8 @@ class Tabular(Strategy, kind="Tabular", configurable=False):
             features, masks, acting = (x[:, 0].numpy() for x in (seen[0], seen.mask, seen.acting))
             rows, actions = np.flatnonzero(acting), np.zeros(len(luck), dtype=np.int64)
             keys = [key_of(last[row], features[row], masks[row]) for row in rows]
-            actions[rows] = _draw(self.at(np.array(keys, dtype=np.int64)), luck.uniform()[rows])
+            chances = torch.from_numpy(self.at(np.array(keys, dtype=np.int64)))
+            actions[rows] = draw(chances, luck.uniform()[rows]).numpy()
             for row, key in zip(rows, keys, strict=True):
                 last[row] = key, int(actions[row])
             return torch.from_numpy(actions)[:, None]
@@ -95,10 +97,3 @@ class Tabular(Strategy, kind="Tabular", configurable=False):
 
     def describe(self) -> str:
         return f"a table of actions for {len(self.keys):,} information states"
-
-
-def _draw(weights: NDArray[np.bool_] | Floats, points: Floats) -> Integers:
-    """weights: [episodes, actions]. points: [episodes] in [0, 1)."""
-    totals = weights.cumsum(axis=1)
-    drawn: Integers = (totals <= points[:, None] * totals[:, -1:]).sum(axis=1)
-    return drawn

@@ -109,8 +109,7 @@ class ModelOfOthers(Influence, kind="ModelOfOthers"):
     model_weight: NonNegative = 0.5
 
     def layers(self, seats: int, options: int, width: int, copies: int) -> Layers:
-        if seats < max(2, self.influencers or 0):
-            wanted = max(2, self.influencers or 0)
+        if seats < (wanted := max(2, self.influencers or 0)):
             self.refuse("influencers", f"need a team of {wanted} seats, and this side has {seats}.")
         return {
             "heard": Layer(seats * options, width, copies),
