@@ -1,0 +1,1 @@
+"""Where a detection game's records come from."""

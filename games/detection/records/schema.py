@@ -1,0 +1,99 @@
+"""What a record is, and how it becomes features. A saved detector carries this with it."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from double_oracle.checking import Positive
+from double_oracle.settings import Settings
+
+# Records as [..., columns]: numbers scaled, and categories by their place or as UNSEEN.
+Values = NDArray[np.float32]
+UNSEEN = -1
+# Deviations. A rare count is hundreds of them from its mean, and would drown every other column.
+_FURTHEST = 8.0
+
+
+class Column(Settings, kind="RecordColumn", configurable=False):
+    """A column of categories if it lists any, and otherwise of numbers.
+
+    binary: the training rows hold only 0 and 1.
+    log: sign(x) log(1 + |x|) is taken before scaling.
+    """
+
+    name: str
+    categories: tuple[str, ...] = ()
+    binary: bool = False
+    log: bool = False
+    centre: float = 0.0
+    spread: Positive = 1.0
+
+    @classmethod
+    def of_numbers(cls, name: str, training: np.ndarray, *, log: bool = False) -> "Column":
+        """Fitted to the training rows. A binary column is centred, and its values lie 2 apart."""
+        if np.isin(training, (0, 1)).all():
+            return cls(name=name, binary=True, centre=training.mean(dtype=float), spread=0.5)
+        numbers = _logged(training) if log else training.astype(float)
+        constant = numbers.min() == numbers.max()
+        return cls(
+            name=name, log=log, centre=numbers.mean(), spread=1 if constant else numbers.std()
+        )
+
+    def scaled(self, numbers: np.ndarray) -> Values:
+        scaled = ((_logged(numbers) if self.log else numbers) - self.centre) / self.spread
+        return np.clip(scaled, -_FURTHEST, _FURTHEST).astype(np.float32)
+
+    @property
+    def whole(self) -> bool:
+        """Whether nothing lies between two of its values."""
+        return self.binary or bool(self.categories)
+
+
+class Schema(Settings, kind="RecordSchema", configurable=False):
+    """protocol: the column of categories for each of which a detector has a part of its own.
+
+    label, benign: the label's column, and the labels of benign records.
+    families: each attack family's labels. One with none takes all the other attacks.
+    header: the columns of a file that does not name them, the label and unused ones included.
+    """
+
+    columns: tuple[Column, ...]
+    protocol: str | None = None
+    label: str = "label"
+    benign: tuple[str, ...]
+    families: Mapping[str, tuple[str, ...]]
+    header: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        """The numbers, then an entry for each category, as in "protocol=tcp"."""
+        numbers = [x.name for x in self.columns if not x.categories]
+        options = [
+            f"{'protocol' if x.name == self.protocol else f'column {x.name}'}={category}"
+            for x in self.columns
+            for category in x.categories
+        ]
+        return *(f"column {name}" for name in numbers), *options
+
+    def features(self, values: Values) -> Tensor:
+        """[..., columns] to [..., features]. An unseen category is all zeros."""
+        numbers, owners, places = self._layout
+        parts = [values[..., numbers], values[..., owners] == places]
+        return torch.from_numpy(np.concatenate(parts, axis=-1, dtype=np.float32))
+
+    @functools.cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns of numbers. For each category, its column and its place there."""
+        sizes = np.array([len(x.categories) for x in self.columns])
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        places = np.concatenate([np.arange(size, dtype=np.float32) for size in sizes])
+        return np.flatnonzero(sizes == 0), owners, places
+
+
+def _logged(numbers: np.ndarray) -> np.ndarray:
+    logs: np.ndarray = np.sign(numbers) * np.log1p(np.abs(numbers, dtype=float))
+    return logs
