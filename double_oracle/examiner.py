@@ -95,5 +95,5 @@ class Examiner:
             players={Side.DEFENDER: defender, Side.ATTACKER: pair[1].strategy},
             seed=derive(self.experiment.seed, purpose, self.occasion),
             episodes=episodes,
-            held_out=purpose == "report",
+            held_out=purpose == "report" or self.experiment.game.shifted,
         )

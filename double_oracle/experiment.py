@@ -23,6 +23,8 @@ class Experiment(Settings, kind="Experiment"):
     """The root of every config.
 
     defender, attacker: each side's oracle. With None, that side keeps its opening strategies.
+    trained_defences: oracles whose responses to the opening attackers come first among the opening
+        defenders. The first of them is then the opening defence.
     scheme: how their responses build on earlier ones.
     tuner: the oracle with which an audit tunes each scripted attack's strength.
     sampling: which cells get all of `cell_episodes`.
@@ -39,6 +41,7 @@ class Experiment(Settings, kind="Experiment"):
     game: Game
     defender: Oracle | None
     attacker: Oracle | None
+    trained_defences: tuple[Oracle, ...] = ()
     scheme: Scheme = Afresh()
     tuner: Oracle | None = None
     meta_solver: MetaSolver = Nash()
@@ -62,6 +65,7 @@ class Experiment(Settings, kind="Experiment"):
         }
 
     def opening(self, side: Side) -> Sequence[Strategy]:
+        """Those that need no training."""
         seed = derive(self.seed, "opening", side)
         return self.scheme.opening(self.game, side, self.oracles.get(side), seed)
 
@@ -71,3 +75,5 @@ class Experiment(Settings, kind="Experiment"):
                 self.refuse("game", f"has no opening strategy for the {side}.")
         for side, oracle in self.oracles.items():
             oracle.check(self.game, side)
+        for oracle in self.trained_defences:
+            oracle.check(self.game, Side.DEFENDER)

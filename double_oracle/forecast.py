@@ -6,6 +6,7 @@ from double_oracle.auditable import Auditable
 from double_oracle.executors.threads import one_thread
 from double_oracle.experiment import Experiment
 from double_oracle.luck import Luck
+from double_oracle.oracle import Oracle
 from double_oracle.sides import Side
 from double_oracle.simulation import Match
 
@@ -23,11 +24,16 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
     sizes = {
         side: len(experiment.opening(side)) + turns * (side in experiment.oracles) for side in Side
     }
-    pace, training = _seconds_a_step(experiment), {}
-    for side, oracle in experiment.oracles.items():
+    sizes[Side.DEFENDER] += len(experiment.trained_defences)
+    pace = _seconds_a_step(experiment)
+
+    def seconds(oracle: Oracle, side: Side) -> float:
         steps = oracle.planned_steps(game, list(filter(oracle.supports, game.controls(side))))
         with one_thread():
-            training[side] = pace * steps + oracle.learning_seconds(game, side)
+            return pace * steps + oracle.learning_seconds(game, side)
+
+    training = {side: seconds(oracle, side) for side, oracle in experiment.oracles.items()}
+    first = max((seconds(x, Side.DEFENDER) for x in experiment.trained_defences), default=0)
     episodes = (
         (sizes[Side.DEFENDER] + 2) * sizes[Side.ATTACKER] * experiment.cell_episodes
         + (5 * turns + 6) * experiment.trial_episodes
@@ -41,7 +47,7 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
 
     each_turn = together(list(training))
     final = together([Side.ATTACKER] * 2 * (Side.ATTACKER in training))
-    return pace * episodes * game.horizon / workers + turns * each_turn + final
+    return pace * episodes * game.horizon / workers + first + turns * each_turn + final
 
 
 def forecast_audit(experiment: Experiment, workers: int, defences: int) -> float | None:

@@ -87,6 +87,10 @@ class Game(Settings, ABC):
         """The game as the final report measures it: on its test data, if it has any."""
         return self
 
+    def appraise(self, defence: Strategy) -> Mapping[str, float]:
+        """Shares in [0, 1] that sum up a defence on the test data, such as its accuracy there."""
+        return {}
+
     def practice(self, side: Side) -> Self:
         """The game as `side` meets it in training, where episodes are numbered as they come."""
         return self
@@ -108,6 +112,11 @@ class Game(Settings, ABC):
     def payoff_name(self) -> str:
         """What the defender's payoff is, in a few words."""
         return "payoff"
+
+    @property
+    def shifted(self) -> bool:
+        """Whether its test data may favour another attacker, who is then chosen on them too."""
+        return False
 
     @property
     def horizon(self) -> int | None:

@@ -12,6 +12,7 @@ import numpy as np
 from double_oracle.empirical import Samples
 from double_oracle.exact import ExactGame
 from double_oracle.executors import Executor, Job
+from double_oracle.executors.threads import one_thread
 from double_oracle.game import Game
 from double_oracle.jobs import Play, Train
 from double_oracle.mixture import Mixture
@@ -110,6 +111,12 @@ class Lab:
         return {
             key: Samples.blend([(w, samples[pair]) for w, pair in x]) for key, x in terms.items()
         }
+
+    def appraise(self, defence: Strategy) -> dict[str, float]:
+        """The game's own figures. Those of a mixture are its members' weighted means."""
+        with one_thread():
+            parts = [(weight, self.game.appraise(x)) for weight, x in _members(defence)]
+        return {name: sum(w * figures[name] for w, figures in parts) for name in parts[0][1]}
 
     def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         results = dict(self._arrivals(stage, jobs))

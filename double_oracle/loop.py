@@ -1,7 +1,7 @@
 """Double oracle (McMahan, Gordon and Blum 2003), one epoch at a time."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from double_oracle.jobs import Play, Train
 from double_oracle.lab import Lab
 from double_oracle.luck import derive
 from double_oracle.meta_solvers import MetaSolver
+from double_oracle.opening import train_defences
 from double_oracle.oracle import Past, Response
 from double_oracle.population import Entry, Population
 from double_oracle.record import Epoch, Record, Trial, Yardstick
@@ -28,7 +29,7 @@ from double_oracle.strategy import Strategy
 class Loop:
     """One epoch, as a pure function of the run so far. It changes nothing that it is given.
 
-    opening: the strategies that epoch 1 adds.
+    opening: the strategies that epoch 1 adds, after any defences that it trains.
     states: what each oracle returned for itself last time.
     """
 
@@ -49,7 +50,8 @@ class Loop:
         began, experiment = time.monotonic(), self.experiment
         targets = self._choose_targets() if self.number > 1 else {}
         responses = self._train(targets) if targets else {}
-        trials, added = self._admit(responses) if targets else ({}, list(self.opening))
+        trained = {} if targets else train_defences(experiment, self.lab)
+        trials, added = self._admit(responses) if targets else ({}, self._open(trained))
 
         population = self.population.plus(added)
         game, cells = self._simulate(population)
@@ -65,6 +67,7 @@ class Loop:
             targets=targets,
             trials=trials,
             added={side: tuple(x.member for x in added if x.side is side) for side in Side},
+            opening_curves={entry.name: x.curves for entry, x in trained.items()},
             cells=tuple(cells),
             equilibrium=equilibrium,
             value=noise.value,
@@ -75,6 +78,14 @@ class Loop:
             finished=time.time(),
         )
         return epoch, added, {side: response.state for side, response in responses.items()}
+
+    def _open(self, trained: Collection[Entry]) -> list[Entry]:
+        """A saved copy of a trained defence is left out, and a namesake is renamed."""
+        population = Population(trained)
+        for x in self.opening:
+            if all(x.strategy != defence.strategy for defence in trained):
+                population = population.plus([population.named(x.side, x.name, x.strategy)])
+        return list(population.entries)
 
     def _choose_targets(self) -> dict[Side, Floats]:
         equilibria = [epoch.profile for epoch in self.record.history]

@@ -125,5 +125,10 @@ class Oracle(Settings, ABC):
         return 0.0
 
     @property
+    def teachable(self) -> bool:
+        """Whether what it learns is `Teachable`."""
+        return False
+
+    @property
     def cores(self) -> int:
         return 1

@@ -68,6 +68,7 @@ class Epoch(Settings, kind="Epoch", configurable=False):
 
     targets: the mixtures that this epoch's responses were trained against.
     meta_solver: the kind that chose them.
+    opening_curves: the learning curves of the opening defences that were trained, by name.
     cells: the episodes simulated in this epoch.
     value_error: the standard error of `value`.
     regret: what both sides together might gain within the empirical game, given its noise.
@@ -80,6 +81,7 @@ class Epoch(Settings, kind="Epoch", configurable=False):
     targets: Mapping[Side, Floats]
     trials: Mapping[Side, Trial]
     added: Mapping[Side, tuple[Member, ...]]
+    opening_curves: Mapping[str, Mapping[str, Curve]] = field(default_factory=dict)
     cells: tuple[Cell, ...]
     equilibrium: Mapping[Side, Floats]
     value: Mapping[Side, Estimate]
@@ -103,11 +105,15 @@ class Showing(Settings, kind="Showing", configurable=False):
 
 
 class Standing(Settings, kind="Standing", configurable=False):
-    """How one defence fares. `curves` are those of the new attacker trained against it."""
+    """How one defence fares. `curves` are those of the new attacker trained against it.
+
+    appraisal: the game's own figures for it on the test data, by name.
+    """
 
     unattacked: Showing | None
     worst_case: Showing
     curves: Mapping[str, Curve]
+    appraisal: Mapping[str, float] = field(default_factory=dict)
 
 
 class Verdict(Settings, kind="Verdict", configurable=False):

@@ -62,6 +62,7 @@ class Judge:
                 unattacked=shown[name, idle] if idle else None,
                 worst_case=shown[name, worst[name]],
                 curves=responses[name].curves if responses else {},
+                appraisal=self.lab.appraise(defences[name]),
             )
             for name in defences
         )

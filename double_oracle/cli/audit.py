@@ -14,6 +14,7 @@ from double_oracle.errors import UserError
 from double_oracle.executors import open_executor
 from double_oracle.forecast import forecast_audit
 from double_oracle.lab import Lab
+from double_oracle.opening import train_defences
 from double_oracle.population import Entry, Population
 from double_oracle.reporting import audits, wording
 from double_oracle.reporting.terminal import Terminal
@@ -38,6 +39,8 @@ def main(arguments: argparse.Namespace) -> None:
     found: list[Audit] = []
     with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
+        if not arguments.defence:
+            defences[:0] = [(entry, []) for entry in train_defences(experiment, lab)]
         terminal.forecast(forecast_audit(experiment, executor.workers, len(defences)))
         for number, (defence, known) in enumerate(defences, start=1):
             terminal.heading(f"Auditing {defence.name} ({number} of {len(defences)})")

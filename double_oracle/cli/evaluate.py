@@ -46,6 +46,7 @@ def _measure(runs: Sequence[SavedRun], arguments: argparse.Namespace) -> None:
             )
             terminal.table(evaluations.gains(record, each))
             terminal.table(tables.worst_attacks(each.verdict))
+            terminal.table(tables.appraised(each.verdict))
             terminal.table(tables.answer(record, each.verdict))
             terminal.table(evaluations.beside_the_run(record, each))
         if len(runs) > 1:

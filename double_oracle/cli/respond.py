@@ -13,8 +13,9 @@ from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.game import Game
 from double_oracle.lab import Lab
+from double_oracle.opening import train_defences
 from double_oracle.population import Entry, Population, entries_of
-from double_oracle.reporting import events, responses, scalars, wording
+from double_oracle.reporting import events, responses, scalars, tables, wording
 from double_oracle.reporting.terminal import Terminal, tensorboard_command
 from double_oracle.responding import Opponent, outcome_of, respond
 from double_oracle.sides import Side
@@ -33,11 +34,14 @@ def main(arguments: argparse.Namespace) -> None:
     if oracle is None:
         raise UserError(f"Experiment.{side} is None, so nothing can be trained. Set an oracle.")
     experiment.scheme.check(game, {side: oracle})
-    opponents = _opponents(experiment, side.other, arguments)
+    trust = arguments.trust_pickles
+    saved = [x for path in arguments.against for x in _saved(path, game, side.other, trust)]
 
     entries: dict[int, Entry] = {}
     with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
+        found = saved or _opening(experiment, lab, side.other)
+        opponents = _opponents(experiment, found, each=arguments.each)
         for place, response in respond(experiment, lab, oracle, opponents):
             against = opponents[place].name if len(opponents[place].entries) == 1 else "mixture"
             name = f"{response.strategy.label}-against-{against}"
@@ -56,6 +60,7 @@ def main(arguments: argparse.Namespace) -> None:
                 _path(place, entry).as_posix() if player is entry else None,
                 opponents[place].name,
                 *outcome_of(experiment, lab, player, opponents[place]),
+                lab.appraise(player.strategy) if side is Side.DEFENDER else {},
             )
             for place, entry in sorted(entries.items())
             for player in (entry, *scripts)
@@ -63,7 +68,9 @@ def main(arguments: argparse.Namespace) -> None:
         files.write(out / "responses.json", files.as_json(responses.as_data(side, results)))
         terminal.table(responses.table(side, results))
         for first in range(0, len(results), 1 + len(scripts)):
-            terminal.table(responses.measures(results[first : first + 1 + len(scripts)]))
+            players = results[first : first + 1 + len(scripts)]
+            terminal.table(responses.measures(players))
+            terminal.table(tables.appraisals({x.player: x.appraisal for x in players}))
         if arguments.quick:
             terminal.warn(wording.QUICK)
         terminal.heading(f"Saved in {out}. For the learning curves, run:")
@@ -74,20 +81,19 @@ def _path(place: int, entry: Entry) -> Path:
     return Path("strategies", entry.side, file_name(place, entry.name))
 
 
-def _opponents(experiment: Experiment, side: Side, arguments: argparse.Namespace) -> list[Opponent]:
-    found = [
-        opponent
-        for path in arguments.against
-        for opponent in _saved(path, experiment.game, side, arguments.trust_pickles)
-    ]
-    opening = experiment.opening(side)
-    found = found or [Opponent.of(x) for x in entries_of(side, opening)]
-    if arguments.each:
+def _opening(experiment: Experiment, lab: Lab, side: Side) -> list[Opponent]:
+    trained = train_defences(experiment, lab) if side is Side.DEFENDER else {}
+    return [Opponent.of(x) for x in (*trained, *entries_of(side, experiment.opening(side)))]
+
+
+def _opponents(experiment: Experiment, found: list[Opponent], *, each: bool) -> list[Opponent]:
+    opening = experiment.opening(found[0].entries[0].side)
+    if each:
         found = [Opponent.of(entry) for opponent in found for entry in opponent.entries]
     for opponent in found:
         for entry in itertools.compress(opponent.entries, opponent.equilibria[-1]):
             experiment.scheme.check_opponent(entry, opening)
-    return found if arguments.each else [Opponent.evenly(found)]
+    return found if each else [Opponent.evenly(found)]
 
 
 def _saved(path: Path, game: Game, side: Side, trust: bool) -> Sequence[Opponent]:

@@ -74,11 +74,13 @@ class Board:
     def _add_epoch(self, file: EventFile, record: Record) -> None:
         epoch = record.history[-1]
         file.add(epoch.number, epoch.finished, scalars.of_epoch(record))
-        for side, trial in epoch.trials.items():
+        trained = [(Side.DEFENDER, *x) for x in epoch.opening_curves.items()]
+        trained += [(side, x.member.name, x.curves) for side, x in epoch.trials.items()]
+        for side, name, curves in trained:
             # Epoch and side make the folder unique, so the name may lose what a path cannot hold.
-            name = re.sub(r"[^A-Za-z0-9-]+", "_", trial.member.name)[:40]
-            folder = self._folder / f"epoch-{epoch.number}" / f"{side}-{name}"
-            events.write_run(folder, epoch.finished, scalars.training(side, trial.curves))
+            plain = re.sub(r"[^A-Za-z0-9-]+", "_", name)[:40]
+            folder = self._folder / f"epoch-{epoch.number}" / f"{side}-{plain}"
+            events.write_run(folder, epoch.finished, scalars.training(side, curves))
         self._epochs = epoch.number
         waited = sum(past.seconds for past in record.history[self._drawn :])
         gap = max(SECONDS_BETWEEN_PICTURES, SECONDS_BETWEEN_PICTURES_PER_EPOCH * epoch.number)

@@ -20,14 +20,9 @@ def responses(record: Record) -> str:
 
 
 def verdict(record: Record, verdict: Verdict) -> str:
-    return "\n\n".join(
-        [
-            _escape(wording.why_it_stopped(record, verdict)),
-            _escape(wording.certainty(record)),
-            _table(tables.answer(record, verdict)),
-            _table(tables.worst_attacks(verdict)),
-        ]
-    )
+    words = wording.why_it_stopped(record, verdict), wording.certainty(record)
+    shown = tables.answer(record, verdict), tables.worst_attacks(verdict), tables.appraised(verdict)
+    return "\n\n".join([*map(_escape, words), *(_table(x) for x in shown if x.rows)])
 
 
 def config(record: Record) -> str:

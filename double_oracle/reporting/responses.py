@@ -18,6 +18,7 @@ class Result(NamedTuple):
     against: str
     payoffs: Mapping[Side, Estimate]
     measures: Mapping[str, Estimate]
+    appraisal: Mapping[str, float]
 
     @property
     def player(self) -> str:
@@ -67,4 +68,5 @@ def _data(result: Result) -> dict[str, Any]:
         "against": result.against,
         "payoffs": {side: settings_of(x) for side, x in result.payoffs.items()},
         "measures": {name: settings_of(x) for name, x in result.measures.items()},
+        "appraisal": dict(result.appraisal),
     }

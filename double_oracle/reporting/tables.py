@@ -1,5 +1,6 @@
 """The tables that both views show, as plain text that each lays out in its own way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from double_oracle.record import Record, Verdict
@@ -159,3 +160,18 @@ def worst_attacks(verdict: Verdict) -> Table:
         ],
         figures=(),
     )
+
+
+def appraisals(by_defence: Mapping[str, Mapping[str, float]]) -> Table:
+    """Has no rows if the game appraises nothing."""
+    names = tuple(next(iter(by_defence.values()), ()))
+    return Table(
+        title="On the test data as they stand",
+        header=("Defence", *names),
+        rows=[(key, *(f"{x[name]:.3f}" for name in names)) for key, x in by_defence.items() if x],
+        figures=tuple(range(1, 1 + len(names))),
+    )
+
+
+def appraised(verdict: Verdict) -> Table:
+    return appraisals({name: x.appraisal for name, x in wording.standings(verdict).items()})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -13,6 +14,7 @@ from double_oracle.population import Entry
 from double_oracle.settings import difference
 from double_oracle.sides import Side
 from double_oracle.simulation import Match
+from double_oracle.spaces import Seats
 from double_oracle.store import files, manifest
 from double_oracle.store.pickles import Packed, pack
 
@@ -21,15 +23,30 @@ def file_name(place: int, name: str) -> str:
     return f"{place:03d}-{re.sub(r'[^A-Za-z0-9._-]+', '_', name)[:60]}.pkl"
 
 
+class StrategyFile(NamedTuple):
+    """What a file holds: a strategy, and the game's name and the seats that it was made for."""
+
+    entry: Entry
+    game: str
+    spaces: Seats
+
+    @classmethod
+    def read(cls, path: Path, *, trust: bool) -> "StrategyFile":
+        """For use outside the game, which is not consulted."""
+        packed = Packed(path, files.read(path), "strategy")
+        strategy = packed.value(trust=trust)
+        entry = Entry(side=packed.header("side"), name=packed.header("name"), strategy=strategy)
+        return cls(entry, packed.header("game"), packed.header("spaces"))
+
+    def pack(self) -> bytes:
+        entry, game, spaces = self
+        return pack(
+            "strategy", entry.strategy, name=entry.name, side=entry.side, game=game, spaces=spaces
+        )
+
+
 def pack_strategy(entry: Entry, game: Game) -> bytes:
-    return pack(
-        "strategy",
-        entry.strategy,
-        name=entry.name,
-        side=entry.side,
-        game=game.name,
-        spaces=game.seats(entry.side),
-    )
+    return StrategyFile(entry, game.name, game.seats(entry.side)).pack()
 
 
 def unpack_strategy(packed: Packed, path: Path, game: Game, *, trust: bool) -> Entry:

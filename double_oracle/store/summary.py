@@ -87,4 +87,5 @@ def _standing(standing: Standing) -> dict[str, Any]:
         "unattacked": unattacked and settings_of(unattacked.payoff),
         "worst_case": settings_of(worst.payoff),
         "worst_attacker": settings_of(worst.attacker),
+        "appraisal": dict(standing.appraisal),
     }

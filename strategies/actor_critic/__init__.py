@@ -1,7 +1,7 @@
 """One actor-critic learner for a seat or a team, varied by composition."""
 
 from .critics import CentralCritic, OwnCritic
-from .encoders import ConvEncoder, DenseEncoder
+from .encoders import ConvEncoder, DenseEncoder, ProtocolEncoder
 from .influence import BasicInfluence, ModelOfOthers
 from .law import Law
 from .learner import ActorCritic
@@ -22,5 +22,6 @@ __all__ = [
     "NStep",
     "OneStep",
     "OwnCritic",
+    "ProtocolEncoder",
     "Synchronous",
 ]

@@ -73,3 +73,33 @@ class ConvEncoder(DenseEncoder, kind="ConvEncoder"):
         ]
         joined = maps[0] if len(maps) == 1 else torch.stack(maps)
         return super().encode(weights, joined.reshape(*features.shape[:3], -1))
+
+
+class ProtocolEncoder(DenseEncoder, kind="ProtocolEncoder"):
+    """Shared dense layers, then one more that is the sum of a shared part and the protocol's own.
+
+    The protocol is one-hot in the first entries, named "protocol=...". With none set, as for a
+    protocol that was never seen, the shared part works alone.
+    """
+
+    hidden: tuple[Count, ...] = (64,)
+    width: Count = 32
+
+    def layers(self, space: Box, copies: int) -> Layers:
+        places = [i for i, name in enumerate(space.names) if name.startswith("protocol=")]
+        if places and places != list(range(len(places))):
+            self.refuse("hidden", "needs the observation's protocol entries to come first.")
+        parts = Layer(self.hidden[-1], self.width * len(places), copies, gain=1)
+        return {
+            **super().layers(space, copies),
+            **({"protocols": parts} if places else {}),
+            "any protocol": Layer(self.hidden[-1], self.width, copies, gain=1),
+        }
+
+    def encode(self, weights: Weights, features: Tensor) -> Tensor:
+        shared = super().encode(weights, features)
+        code = weights("any protocol", shared)
+        if "protocols" in weights.layers:
+            parts = weights("protocols", shared).view(*code.shape[:-1], -1, self.width)
+            code = code + (parts * features[..., : parts.shape[-2], None]).sum(dim=-2)
+        return torch.layer_norm(code, code.shape[-1:]).relu()

@@ -134,6 +134,10 @@ class ActorCritic(Learner, kind="ActorCritic"):
         return min(times) / live.numel() * self.steps
 
     @property
+    def teachable(self) -> bool:
+        return True
+
+    @property
     def cores(self) -> int:
         return self.updates.actors
 

@@ -46,6 +46,7 @@ def loss_of(
         ended=segment.ended,
         cut=segment.cut,
     )
+    returns = learner.returns.rescaled(returns, live)
     misses = (returns - values[:, :-1])[live]
     loss = loss + learner.value_weight * torch.nn.functional.huber_loss(misses, 0 * misses.detach())
     if not decided.any():

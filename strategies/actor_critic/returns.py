@@ -42,6 +42,10 @@ class Returns(Settings, ABC):
             returns.append(torch.addcmul(near[:, step], far[:, step], returns[-1]))
         return torch.stack(returns[:0:-1], dim=1)
 
+    def rescaled(self, returns: Tensor, counted: Tensor) -> Tensor:
+        """The returns as the critic learns them. counted: which of them are of live steps."""
+        return returns
+
 
 class OneStep(Returns, kind="OneStep"):
     """One-step temporal differences. An update still gathers `span` steps."""
@@ -72,10 +76,19 @@ class GAE(Returns, kind="GAE"):
 
 
 class MonteCarlo(Returns, kind="MonteCarlo"):
-    """Real rewards to the end of the episode."""
+    """Real rewards to the end of the episode.
+
+    standardised: each update's returns are shifted and scaled to mean 0 and deviation 1.
+    """
+
+    standardised: bool = False
 
     def reach(self) -> tuple[None, float]:
         return None, 1
+
+    def rescaled(self, returns: Tensor, counted: Tensor) -> Tensor:
+        centre, spread = standard_of(returns[counted]) if self.standardised else (0, 1)
+        return (returns - centre) / spread
 
 
 def standard_of(values: Tensor) -> tuple[float, float]:

@@ -10,9 +10,11 @@ from double_oracle.luck import Luck
 from double_oracle.random_play import draw
 from double_oracle.spaces import Discrete
 from double_oracle.strategy import Observation
+from double_oracle.teachable import Pupil, Teachable
 
 from ..learned import Chooser, Learned
 from .network import Design, Memory, Network
+from .pupil import LastLayer
 from .sight import Sight
 
 
@@ -40,7 +42,7 @@ def decide(network: Network, sight: Sight, recall: Recall, luck: Luck) -> tuple[
     return choices, Recall(memory, shown)
 
 
-class Team(Learned, kind="ActorCriticPolicy", configurable=False):
+class Team(Learned, Teachable, kind="ActorCriticPolicy", configurable=False):
     """Each seat draws from its policy.
 
     weights: those of `design.layers`, in order.
@@ -79,6 +81,11 @@ class Team(Learned, kind="ActorCriticPolicy", configurable=False):
         network = self.network()
         thought, _ = network.think(Sight.of(seen, self.design.options), None)
         return network.policy(thought, None).gated[:, 0].transpose(0, 1).exp()
+
+    def pupil(self, episodes: int) -> Pupil:
+        if self.design.seats > 1 or not self.control.masked:
+            self.refuse("design", "can learn online only as one seat with the game's own actions.")
+        return LastLayer(self, episodes)
 
     @property
     def label(self) -> str:

@@ -45,7 +45,7 @@ class Column(Settings, kind="RecordColumn", configurable=False):
 
     def scaled(self, numbers: np.ndarray) -> Values:
         scaled = ((_logged(numbers) if self.log else numbers) - self.centre) / self.spread
-        return np.clip(scaled, -_FURTHEST, _FURTHEST).astype(np.float32)
+        return np.asarray(np.clip(scaled, -_FURTHEST, _FURTHEST), np.float32)
 
     @property
     def whole(self) -> bool:
@@ -70,28 +70,30 @@ class Schema(Settings, kind="RecordSchema", configurable=False):
 
     @functools.cached_property
     def feature_names(self) -> tuple[str, ...]:
-        """The numbers, then an entry for each category, as in "protocol=tcp"."""
-        numbers = [x.name for x in self.columns if not x.categories]
-        options = [
-            f"{'protocol' if x.name == self.protocol else f'column {x.name}'}={category}"
-            for x in self.columns
-            for category in x.categories
+        """An entry for each category, the protocol's first as "protocol=tcp", then the numbers."""
+        numbers, owners, places = self._layout
+        names = [
+            "protocol" if x.name == self.protocol else f"column {x.name}" for x in self.columns
         ]
-        return *(f"column {name}" for name in numbers), *options
+        options = zip(owners, places.astype(int), strict=True)
+        return (
+            *(f"{names[i]}={self.columns[i].categories[place]}" for i, place in options),
+            *(names[i] for i in numbers),
+        )
 
     def features(self, values: Values) -> Tensor:
         """[..., columns] to [..., features]. An unseen category is all zeros."""
         numbers, owners, places = self._layout
-        parts = [values[..., numbers], values[..., owners] == places]
+        parts = [values[..., owners] == places, values[..., numbers]]
         return torch.from_numpy(np.concatenate(parts, axis=-1, dtype=np.float32))
 
     @functools.cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns of numbers. For each category, its column and its place there."""
         sizes = np.array([len(x.categories) for x in self.columns])
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        places = np.concatenate([np.arange(size, dtype=np.float32) for size in sizes])
-        return np.flatnonzero(sizes == 0), owners, places
+        order = np.argsort([x.name != self.protocol for x in self.columns], kind="stable")
+        places = np.concatenate([np.arange(size, dtype=np.float32) for size in sizes[order]])
+        return np.flatnonzero(sizes == 0), np.repeat(order, sizes[order]), places
 
 
 def _logged(numbers: np.ndarray) -> np.ndarray:

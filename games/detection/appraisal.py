@@ -1,0 +1,47 @@
+"""How a detector does on a table, with each record judged alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from double_oracle.arrays import Floats, Integers
+from double_oracle.luck import Luck
+from double_oracle.strategy import Observation, Strategy, View
+from double_oracle.teachable import Teachable
+
+from .controls import FLAG, Screening
+from .online import OnlineDetector
+from .records.base import BENIGN
+from .records.schema import Values
+
+_ROWS_AT_ONCE = 4096
+
+
+@torch.no_grad()
+def chances_alone(detector: Strategy, screening: Screening, values: Values) -> Floats:
+    """The chance of a flag for each record [rows, columns], were it the first of its stream."""
+    if isinstance(detector, OnlineDetector):
+        detector = detector.detector
+    chances = np.zeros(len(values))
+    for first in range(0, len(values), _ROWS_AT_ONCE):
+        rows = range(first, min(first + _ROWS_AT_ONCE, len(values)))
+        seen = Observation(screening.features(values[rows], torch.zeros(len(rows))))
+        if isinstance(detector, Teachable):
+            chances[rows] = detector.pupil(len(rows)).chances(seen)[:, FLAG]
+        else:
+            view = View(lambda seen=seen: seen)  # type: ignore[misc]
+            chances[rows] = detector.start(Luck(0, rows))(view)[:, 0] == FLAG
+    return chances
+
+
+def figures_of(
+    flagged: NDArray[np.bool_], classes: Integers, families: Sequence[str]
+) -> dict[str, float]:
+    """Shares of the records. One that has no record behind it is left out."""
+    attack = classes != BENIGN
+    among = {"false flags": ~attack, "detection": attack}
+    among |= {f"{name} detected": classes == i for i, name in enumerate(families, start=1)}
+    shares = {"accuracy": flagged == attack} | {name: flagged[x] for name, x in among.items()}
+    return {name: float(x.mean()) for name, x in shares.items() if len(x)}

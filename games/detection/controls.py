@@ -1,0 +1,82 @@
+"""Each side's action, and the ways in which a learner makes it."""
+
+import torch
+from torch import Tensor
+
+from double_oracle.checking import Natural, Share
+from double_oracle.control import Control, Direct, most_chosen
+from double_oracle.spaces import Box, Discrete, Space
+
+from .records.schema import Schema, Values
+from .rules import Suspicion
+
+PASS, FLAG = 0, 1
+VERDICTS = Discrete(size=2, names=("pass", "flag"))
+
+
+def intent(chance: Tensor, family: Tensor, level: Tensor) -> Tensor:
+    """The attacker's action [episodes, 1, 3]: with `chance` it sends a record of the family at
+    that place, disguised by `level`. Otherwise it waits."""
+    return torch.stack([x.float().expand(chance.shape) for x in (chance, family, level)], dim=2)
+
+
+class Screening(Direct, kind="Screening", configurable=False):
+    """Pass or flag. It holds all that a saved detector needs to read records outside the game."""
+
+    action: Space = VERDICTS
+    schema: Schema
+    suspicion: Suspicion
+
+    @property
+    def observation(self) -> Box:
+        names = (*self.schema.feature_names, "suspicion")
+        return Box(shape=(len(names),), names=names)
+
+    def features(self, values: Values, suspicion: Tensor) -> Tensor:
+        """Records [episodes, columns] and levels [episodes] to [episodes, 1, features]."""
+        share = (suspicion / self.suspicion.threshold).float()
+        return torch.cat([self.schema.features(values), share[:, None]], dim=1)[:, None]
+
+
+class DisguiseMenu(Control, kind="DisguiseMenu", configurable=False):
+    """Wait, or send any family at any of `levels`."""
+
+    families: tuple[str, ...]
+    levels: tuple[Share, ...]
+
+    @property
+    def space(self) -> Discrete:
+        sends = [f"{name} disguised {x:g}" for name in self.families for x in self.levels]
+        return Discrete(size=1 + len(sends), names=("wait", *sends))
+
+    def apply(self, choices: Tensor) -> Tensor:
+        places, count = (choices - 1).clamp(min=0), len(self.levels)
+        return intent(choices > 0, places // count, torch.tensor(self.levels)[places % count])
+
+    def describe(self, choices: Tensor) -> str:
+        return most_chosen(choices, self.space.names)
+
+
+class DisguiseDials(Control, kind="DisguiseDials", configurable=False):
+    """For one family, the chance of sending it and the level of its disguise."""
+
+    families: tuple[str, ...]
+    place: Natural
+
+    @property
+    def space(self) -> Box:
+        return Box(shape=(2,), low=0, high=1, names=("chance", "level"))
+
+    def apply(self, choices: Tensor) -> Tensor:
+        return intent(choices[..., 0], torch.tensor(self.place), choices[..., 1])
+
+    def describe(self, choices: Tensor) -> str:
+        chances, levels = choices.double().unbind(dim=1)
+        if not chances.any():
+            return "wait"
+        level = (chances * levels).sum() / chances.sum()
+        return f"{self.label} in {chances.mean():.0%} of slots, disguised {level:.2f}"
+
+    @property
+    def label(self) -> str:
+        return self.families[self.place]

@@ -1,0 +1,117 @@
+"""Streams of records, for a batch of episodes at once."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.arrays import Floats
+from double_oracle.errors import UserError
+from double_oracle.game import Episodes, Step
+from double_oracle.luck import Luck
+from double_oracle.sides import Side
+from double_oracle.spaces import Box
+from double_oracle.strategy import Observation
+
+from .controls import FLAG
+from .pools import Pool, moved
+from .records.base import BENIGN
+
+if TYPE_CHECKING:
+    from .game import Detection
+
+OUTCOMES = ("attacks missed", "attacks caught", "false flags", "benign passed", "benign blocked")
+_STATE = ("progress", "suspicion", "last flagged")
+PROGRESS, SUSPICION = 0, 1
+
+
+def attacker_space(families: tuple[str, ...]) -> Box:
+    """A family's record is its passes less its flags, over one more than its attempts."""
+    names = (*_STATE, *(f"record of {x}" for x in families))
+    return Box(shape=(len(names),), names=names)
+
+
+def families_seen(features: Tensor) -> int:
+    return features.shape[-1] - len(_STATE)
+
+
+class Slots(Episodes):
+    """A slot takes two steps: the attacker fills it, and the defender judges it. Blocked slots
+    take none, and count as benign records, since no attack could pay there.
+
+    record, classes: [episodes, ...], what the defender is shown and then judged on.
+    """
+
+    def __init__(self, game: "Detection", pool: Pool, luck: Luck) -> None:
+        self._game, self._pool, self._turn = game, pool, Side.ATTACKER
+        count, families = len(luck), len(game.families)
+        self.slot, self.suspicion = np.zeros(count, np.int64), np.zeros(count)
+        self.record = np.zeros((count, len(game.whole)), np.float32)
+        self.classes, self._levels = np.zeros(count, np.int64), np.zeros(count)
+        self._flagged = np.zeros(count, bool)
+        self._tried, self._ahead = np.zeros((2, count, 1 + families))
+        self._counts = np.zeros((len(OUTCOMES), count))
+        self._luck, drift = luck, luck.fork("drift")
+        self._drifts_to = pool.draw(1 + drift.integers(families), drift.uniform())
+
+    def observe(self, side: Side) -> Observation:
+        game, acting = self._game, torch.full((len(self.slot), 1), side is self._turn)
+        if side is Side.DEFENDER:
+            features = game.screening.features(self.record, torch.from_numpy(self.suspicion))
+            return Observation(features, acting=acting)
+        state = self.slot / game.slots, self.suspicion / game.suspicion.threshold, self._flagged
+        seen = np.column_stack([*state, (self._ahead / (1 + self._tried))[:, 1:]])
+        return Observation(torch.from_numpy(seen).float()[:, None], acting=acting)
+
+    def step(self, actions: Mapping[Side, Tensor]) -> Step:
+        action = actions[self._turn][:, 0].numpy()
+        if self._turn is Side.ATTACKER:
+            self._fill(*action.T)
+            gain = np.zeros(len(action))
+        else:
+            gain = self._judge(action == FLAG)
+        self._turn, reward = self._turn.other, torch.from_numpy(gain)[:, None]
+        return Step(
+            rewards={Side.DEFENDER: -reward, Side.ATTACKER: reward},
+            done=torch.from_numpy(self.slot >= self._game.slots),
+            measures=dict(zip(OUTCOMES, torch.tensor(self._counts), strict=True)),
+        )
+
+    def _fill(self, chances: Floats, families: Floats, levels: Floats) -> None:
+        game, pool = self._game, self._pool
+        if not ((levels >= 0) & (levels <= 1) & np.isin(families, range(len(game.families)))).all():
+            raise UserError(
+                "The attacker chose a family that there is not, or a level not in [0, 1]."
+            )
+        sending, benign, malicious, switches = self._points()
+        self.classes = np.where(sending < chances, 1 + families.astype(np.int64), BENIGN)
+        self._levels = np.where(self.classes == BENIGN, 0, levels)
+        usual = pool.draw(BENIGN, benign)
+        if game.drift:
+            shares = game.drift * self.slot[:, None] / game.slots
+            usual = moved(
+                usual, self._drifts_to, shares, game.whole, self._luck.uniform(len(usual.T))
+            )
+        shares = self._levels[:, None] * game.traffic.changeable[self.classes - 1]
+        attack = moved(pool.draw(self.classes, malicious), usual, shares, game.whole, switches)
+        self.record = np.where((self.classes == BENIGN)[:, None], usual, attack)
+
+    def _points(self) -> tuple[Floats, Floats, Floats, Floats]:
+        points = self._luck.uniform(3 + len(self._game.whole))
+        return points[:, 0], points[:, 1], points[:, 2], points[:, 3:]
+
+    def _judge(self, flagged: np.ndarray) -> Floats:
+        """The attacker's gain."""
+        game, attack, rows = self._game, self.classes != BENIGN, np.arange(len(flagged))
+        self.suspicion, blocks = game.suspicion.after(self.suspicion, flagged)
+        blocked = blocks * (game.slots - self.slot - 1).clip(0, game.suspicion.block)
+        self.slot, self._flagged = self.slot + 1 + blocked, flagged
+        self._tried[rows, self.classes] += 1
+        self._ahead[rows, self.classes] += 1 - 2 * flagged
+        outcomes = [attack & ~flagged, attack & flagged, ~attack & flagged, ~attack & ~flagged]
+        self._counts += [*outcomes, blocked]
+        gain: Floats = game.stakes[self.classes, flagged.astype(int)]
+        gain += game.costs.blocked * blocked - game.costs.disguise * self._levels
+        return gain

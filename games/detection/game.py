@@ -1,0 +1,173 @@
+"""A detector against an attacker who disguises its records."""
+
+import copy
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from double_oracle.arrays import Floats
+from double_oracle.checking import Count, Quick, Share
+from double_oracle.control import Control
+from double_oracle.errors import UserError, suggest
+from double_oracle.game import Game, Picture
+from double_oracle.luck import Luck
+from double_oracle.settings import difference, parts_of
+from double_oracle.sides import Side
+from double_oracle.spaces import Seats
+from double_oracle.strategy import Strategy
+
+from . import picture
+from .appraisal import chances_alone, figures_of
+from .controls import VERDICTS, DisguiseDials, DisguiseMenu, Screening
+from .episodes import Slots, attacker_space
+from .pools import Pool
+from .records.base import RecordSource, Traffic
+from .records.messages import Messages
+from .rules import DetectionCosts, Suspicion
+from .scripts import Barrage, FlagAll, FlagNothing, Intrusion
+
+
+class Detection(Game, kind="Detection"):
+    """A detector passes or flags each record of a stream. It is a simulation on feature vectors.
+
+    drift: by the end of an episode, benign records have moved this share of the way to one attack
+        record, which is drawn for the episode. It stands for a new service that looks suspect.
+    levels: the disguises on a discrete learner's menu.
+    """
+
+    records: RecordSource = Messages()
+    slots: Annotated[Count, Quick(10)] = 40
+    costs: DetectionCosts = DetectionCosts()
+    suspicion: Suspicion = Suspicion()
+    drift: Share = 0.0
+    levels: tuple[Share, ...] = (0, 0.25, 0.5, 0.75, 1)
+    defences: tuple[Strategy, ...] = (FlagNothing(), FlagAll())
+    attacks: tuple[Strategy, ...] = (Intrusion(),)
+
+    # Not a setting: only `held_out` reaches the test records.
+    _part = "validation"
+
+    def validate(self) -> None:
+        if not self.levels:
+            self.refuse("levels", "must hold at least one level of disguise.")
+        for name, theirs in (("defences", Intrusion), ("attacks", FlagAll | FlagNothing)):
+            for script in getattr(self, name):
+                if isinstance(script, theirs):
+                    self.refuse(name, f"holds @{script.kind}(), which is the other side's.")
+
+    @functools.cached_property
+    def traffic(self) -> Traffic:
+        traffic = self.records.load()
+        families = traffic.schema.families
+        for name in self.costs.missed_by_family.keys() - families.keys():
+            self.costs.refuse("missed_by_family", f"names {name!r}. {suggest(name, families)}")
+        return traffic
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(self.traffic.schema.families)
+
+    @functools.cached_property
+    def screening(self) -> Screening:
+        return Screening(schema=self.traffic.schema, suspicion=self.suspicion)
+
+    @functools.cached_property
+    def whole(self) -> NDArray[np.bool_]:
+        return np.array([column.whole for column in self.traffic.schema.columns])
+
+    @functools.cached_property
+    def stakes(self) -> Floats:
+        """The attacker's gain from a record: [its class, the verdict]."""
+        costs = self.costs
+        missed = [costs.missed_by_family.get(name, costs.missed) for name in self.families]
+        return np.array([(0, costs.false_flag), *((x, -costs.caught) for x in missed)], float)
+
+    @functools.cached_property
+    def _pools(self) -> dict[str, Pool]:
+        return {x: Pool(getattr(self.traffic, x)) for x in ("train", "validation", "test")}
+
+    def seats(self, side: Side) -> Seats:
+        if side is Side.DEFENDER:
+            return Seats(observation=self.screening.observation, action=VERDICTS)
+        return Seats(observation=attacker_space(self.families), action=None)
+
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        return self.defences if side is Side.DEFENDER else self.attacks
+
+    def start(self, luck: Luck) -> Slots:
+        return Slots(self, self._pools[self._part], luck)
+
+    def controls(self, side: Side) -> Sequence[Control]:
+        if side is Side.DEFENDER:
+            return [self.screening]
+        dials = [DisguiseDials(families=self.families, place=i) for i in range(len(self.families))]
+        return [DisguiseMenu(families=self.families, levels=self.levels), *dials]
+
+    def yardsticks(self, side: Side) -> Sequence[Strategy]:
+        if side is Side.DEFENDER:
+            return FlagNothing(), FlagAll()
+        names = self.families
+        return [Barrage(families=names, family=x, level=level) for x in names for level in (0, 1)]
+
+    def check(self, side: Side, strategy: Strategy) -> None:
+        for part in parts_of(strategy):
+            if isinstance(part, Screening) and part.schema != self.traffic.schema:
+                differs = difference(part.schema, self.traffic.schema)
+                raise UserError(f"it reads records otherwise. In it and in this game, {differs}.")
+
+    def passive(self) -> Strategy:
+        return Intrusion(share=0)
+
+    def held_out(self) -> Self:
+        return self._twin(_part="test")
+
+    def appraise(self, defence: Strategy) -> Mapping[str, float]:
+        values, classes = self.traffic.test
+        flagged = chances_alone(defence, self.screening, values) > 0.5
+        return figures_of(flagged, classes, self.families)
+
+    def practice(self, side: Side) -> Self:
+        """An attacker learns on records that no detector has learned by heart."""
+        return self._twin(_part="train") if side is Side.DEFENDER else self
+
+    def quiz(self, slots: int) -> Self:
+        """The defender earns +1 for a right label and -1 for a wrong one, and nothing else."""
+        return self._twin(
+            slots=slots,
+            drift=0.0,
+            stakes=np.array([(-1, 1), *[(1, -1)] * len(self.families)], float),
+            costs=DetectionCosts(blocked=0, disguise=0),
+            # Every flag passes this threshold, so suspicion stays 0.
+            suspicion=Suspicion(threshold=0.5, block=0),
+        )
+
+    def load(self) -> str:
+        return self.traffic.fingerprint()
+
+    def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, Picture]:
+        return {"streams": picture.draw(self, players, seed)}
+
+    @property
+    def payoff_name(self) -> str:
+        return f"score over {self.slots} slots"
+
+    @property
+    def shifted(self) -> bool:
+        return True
+
+    @property
+    def horizon(self) -> int:
+        return 2 * self.slots
+
+    @property
+    def batch_size(self) -> int:
+        return 512
+
+    def _twin(self, **state: object) -> Self:
+        loaded = {"_pools": self._pools, "screening": self.screening}
+        twin = copy.copy(self)
+        vars(twin).update(loaded | state)
+        return twin

@@ -1,0 +1,74 @@
+"""Detectors that keep learning that the records they passed are benign."""
+
+
+from torch import Tensor
+
+from double_oracle.checking import NonNegative, Share
+from double_oracle.luck import Luck
+from double_oracle.oracle import Request, Response
+from double_oracle.random_play import draw
+from double_oracle.settings import Settings
+from double_oracle.strategy import Observation, Policy, Strategy, View
+from double_oracle.teachable import Pupil, Teachable
+
+from .controls import PASS
+from .wrapping import Wrapping
+
+
+class Retraining(Settings, kind="Retraining"):
+    """gate: it learns only while suspicion is below this share of the threshold.
+
+    rate: about what the logit of passing gains from a record that the detector would have flagged.
+    """
+
+    gate: Share = 0.5
+    rate: NonNegative = 1.0
+
+    def teach(self, pupil: Pupil, seen: Observation, verdicts: Tensor) -> None:
+        """verdicts: [episodes], on the records in `seen`."""
+        trusted = seen.turns[:, 0] & (verdicts == PASS) & (seen.features[:, 0, -1] < self.gate)
+        if trusted.any():
+            pupil.reinforce(verdicts, self.rate * trusted)
+
+
+class OnlineDetector(Strategy, kind="OnlineDetector", configurable=False):
+    """Each episode starts from `detector` anew."""
+
+    detector: Teachable
+    retraining: Retraining
+
+    def start(self, luck: Luck) -> Policy:
+        pupil = self.detector.pupil(len(luck))
+
+        def judge(view: View) -> Tensor:
+            verdicts = draw(pupil.chances(view.observation), luck.uniform())
+            self.retraining.teach(pupil, view.observation, verdicts)
+            return verdicts[:, None]
+
+        return judge
+
+    @property
+    def label(self) -> str:
+        return "online"
+
+    def describe(self) -> str:
+        return f"{self.detector.describe()}. Retrains below suspicion {self.retraining.gate:g}"
+
+
+class Online(Wrapping, kind="Online"):
+    """The learner's detector, which then retrains in every episode that it plays."""
+
+    retraining: Retraining = Retraining()
+
+    def validate(self) -> None:
+        if not self.learner.teachable:
+            self.refuse(
+                "learner", "must make a policy that can go on learning: use @ActorCritic()."
+            )
+
+    def respond(self, request: Request) -> Response:
+        response = self.learner.respond(request)
+        if not isinstance(detector := response.strategy, Teachable):
+            return response  # A constant beat every policy.
+        online = OnlineDetector(detector=detector, retraining=self.retraining)
+        return response.replace(strategy=online)
