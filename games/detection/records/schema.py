@@ -37,14 +37,14 @@ class Column(Settings, kind="RecordColumn", configurable=False):
         """Fitted to the training rows. A binary column is centred, and its values lie 2 apart."""
         if np.isin(training, (0, 1)).all():
             return cls(name=name, binary=True, centre=training.mean(dtype=float), spread=0.5)
-        numbers = _logged(training) if log else training.astype(float)
+        numbers = logged(training) if log else training.astype(float)
         constant = numbers.min() == numbers.max()
         return cls(
             name=name, log=log, centre=numbers.mean(), spread=1 if constant else numbers.std()
         )
 
     def scaled(self, numbers: np.ndarray) -> Values:
-        scaled = ((_logged(numbers) if self.log else numbers) - self.centre) / self.spread
+        scaled = ((logged(numbers) if self.log else numbers) - self.centre) / self.spread
         return np.asarray(np.clip(scaled, -_FURTHEST, _FURTHEST), np.float32)
 
     @property
@@ -59,6 +59,7 @@ class Schema(Settings, kind="RecordSchema", configurable=False):
     label, benign: the label's column, and the labels of benign records.
     families: each attack family's labels. One with none takes all the other attacks.
     header: the columns of a file that does not name them, the label and unused ones included.
+    fill_gaps: a missing number is read as its column's centre, and an infinite one as the extreme.
     """
 
     columns: tuple[Column, ...]
@@ -67,6 +68,7 @@ class Schema(Settings, kind="RecordSchema", configurable=False):
     benign: tuple[str, ...]
     families: Mapping[str, tuple[str, ...]]
     header: tuple[str, ...] = ()
+    fill_gaps: bool = False
 
     @functools.cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -96,6 +98,6 @@ class Schema(Settings, kind="RecordSchema", configurable=False):
         return np.flatnonzero(sizes == 0), np.repeat(order, sizes[order]), places
 
 
-def _logged(numbers: np.ndarray) -> np.ndarray:
+def logged(numbers: np.ndarray) -> np.ndarray:
     logs: np.ndarray = np.sign(numbers) * np.log1p(np.abs(numbers, dtype=float))
     return logs

@@ -1,0 +1,113 @@
+"""What the text of one cell means, however a spreadsheet or a script spelled it."""
+
+import functools
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+GAPS = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-"})
+_TRUTHS = {"true": "1", "false": "0"}
+# ARFF exports quote with apostrophes, and SciPy's and scikit-learn's loaders return bytes.
+_QUOTED = re.compile(r"b?'(.*)'")
+# Either a thousand and more, or a number with three decimals.
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+)"
+        rf"([{mark}]\d*)?(e[+-]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_PLAIN = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
+
+
+class BadCell(Exception):
+    """The message reads on from the cell's value."""
+
+
+@functools.lru_cache(maxsize=4096)
+def folded(cell: str) -> str:
+    """Without what saving a file again may change: letter case, spaces and quotes."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    text = text.replace("\u2212", "-").strip("\ufeff\u200b")
+    return quoted[1].strip() if (quoted := _QUOTED.fullmatch(text)) else text
+
+
+def category(cell: str) -> str:
+    """Folded, and with one spelling for 1, 01, 1.0 and TRUE."""
+    text = folded(cell)
+    if not _TWO_WAYS.fullmatch(text) and "_" not in text:
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            return _TRUTHS.get(text, text)
+        # Longer ids do not fit a float, and would fall together.
+        if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
+    return text
+
+
+def label(cell: str) -> str:
+    """The KDD Cup's files end each label with a full stop."""
+    return category(folded(cell).removesuffix("."))
+
+
+def is_number(cell: str) -> bool:
+    text = folded(cell)
+    return text in _TRUTHS or any(x.fullmatch(text) for x in _WRITTEN_WITH.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """That of the first number that can be read in one way only."""
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark, x in _WRITTEN_WITH.items() if x.fullmatch(folded(cell))]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def number(cell: str, mark: str | None, *, gaps: bool) -> float:
+    """mark: the decimal mark, if it is known. gaps: whether NaN and infinities may come out."""
+    text = folded(cell)
+    text = _TRUTHS.get(text, text)
+    if mark is None and _TWO_WAYS.fullmatch(text):
+        raise BadCell(
+            "may have decimals or thousands, and no other number shows which. "
+            "Write numbers without thousands separators, with commas between the cells."
+        )
+    if _WRITTEN_WITH[mark or "."].fullmatch(text):
+        value = float(text.translate(_PLAIN[mark or "."]))
+    elif text.lstrip("+-") in ("inf", "infinity", "\u221e"):
+        value = -math.inf if text.startswith("-") else math.inf
+    elif text in GAPS:
+        value = math.nan
+    elif is_number(text):
+        raise BadCell(f"does not use the decimal mark {mark!r} as other numbers do. Use one mark.")
+    else:
+        raise BadCell(
+            "is not a number. Correct it. If the column is not one of numbers, "
+            "train with it listed in LabelledTable.categorical or LabelledTable.ignore."
+        )
+    if not (gaps or math.isfinite(value)):
+        raise BadCell(
+            "is missing or infinite. Correct or delete the row, "
+            "or train with LabelledTable.fill_gaps = True."
+        )
+    return value
+
+
+def plain_numbers(cells: Iterable[str], joined: str, mark: str | None) -> list[float] | None:
+    """What `number` gives, many times faster, or None if some cell needs a closer look.
+
+    joined: all the cells in one string.
+    """
+    # float() reads 1_000, and knows no other mark than the point.
+    if "_" in joined or (mark != "." and "." in joined):
+        return None
+    try:
+        values = list(map(float, (x.replace(",", ".") for x in cells) if mark == "," else cells))
+    except ValueError:
+        return None
+    return values if math.isfinite(sum(values)) else None

@@ -1,0 +1,142 @@
+"""The user's own CSV file as a source of records."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+
+from double_oracle.checking import Bounds, Count, Natural
+
+from . import cells
+from .base import Records, RecordSource, Traffic
+from .classes import Labelling, cut
+from .fitting import fit_categories, fit_numbers
+from .layout import numbered
+from .parsing import Parsed, parse, text_columns
+from .roles import Roles, roles_of
+from .schema import Schema
+from .table import Table
+
+Columns = tuple[str | Count, ...]
+Labels = str | int | bool | tuple[str | int | bool, ...]
+HeldOut = Annotated[float, Bounds(above=0, most=0.9)]
+
+
+class LabelledTable(RecordSource, kind="LabelledTable"):
+    """A column is given by its name, or by its number among the named columns, from 1.
+
+    benign: the label, or the labels, of benign rows.
+    may_change: for each attack family, the columns that its disguise may touch.
+    families: each family's labels, where [] takes all the other attacks. A family that is not
+        listed has the label of its own name, or every attack if it is the only one.
+    test_share: held out of each class, if there is no `test_path`.
+    validation_share: cut from each class of the rest.
+    categorical: columns of categories. Those that hold only text need not be listed.
+    header: the columns of a file that does not name them.
+    fill_gaps: reads a missing number as the mean, and an infinite one as the extreme.
+    seed: decides which rows go to which part.
+    """
+
+    path: str
+    test_path: str | None = None
+    label: str | Count = "label"
+    benign: Labels
+    may_change: Mapping[str, Columns]
+    families: Mapping[str, Labels] | None = None
+    protocol: str | Count | None = None
+    categorical: Columns = ()
+    logs: Columns = ()
+    ignore: Columns = ()
+    header: tuple[str, ...] = ()
+    fill_gaps: bool = False
+    test_share: HeldOut = 0.2
+    validation_share: HeldOut = 0.2
+    seed: Natural = 0
+
+    def validate(self) -> None:
+        self.pin_path("path")
+        if self.test_path is not None:
+            self.pin_path("test_path")
+        if self.test_path == self.path:
+            self.refuse("test_path", "is the training file. Leave it out, and rows are held out.")
+        if not self.may_change:
+            self.refuse("may_change", "needs a family, as in {'attack': ['duration']}.")
+        if not all(map(cells.folded, self.header)):
+            self.refuse("header", "has a blank name. Name every column.")
+        if not (benign := _labels(self.benign)):
+            self.refuse("benign", "needs a label.")
+        for family in (self.families or {}).keys() - self.may_change.keys():
+            self.refuse("families", f"has {family!r}, which may_change lacks. Add it there.")
+        groups = self._families().values()
+        if sum(not group for group in groups) > 1:
+            self.refuse("families", "has two empty lists. Only one can take all other attacks.")
+        for label, count in Counter(x for group in (benign, *groups) for x in group).items():
+            if count > 1:
+                self.refuse("families", f"puts the label {label!r} in two classes. Choose one.")
+
+    def load(self) -> Traffic:
+        roles, texts, parsed = self._read_training()
+        labelling = Labelling(roles.label, _labels(self.benign), self._families())
+        classes = labelling.complete_classes(self.path, parsed, 2 if self.test_path else 3)
+        rng, rows = np.random.default_rng(self.seed), np.arange(len(classes))
+        if self.test_path:
+            table = Table(self.test_path, roles.used, roles.header, roles.label)
+            test, test_rows = self._parse(table, roles, texts), None
+            test_classes = labelling.complete_classes(self.test_path, test, 1)
+        else:
+            rows, test_rows = cut(rows, classes, self.test_share, 2, rng)
+            test, test_classes = parsed, classes[test_rows]
+        labels = {*parsed.texts[roles.label].names, *test.texts[roles.label].names}
+        labelling.refuse_misspelling(self.path, labels)
+        training, validation = cut(rows, classes, self.validation_share, 1, rng)
+        columns = tuple(
+            fit_categories(self.path, parsed, name, training, name in roles.categorical)
+            if name in texts
+            else fit_numbers(self.path, parsed, name, training, name in roles.logs)
+            for name in roles.features
+        )
+        schema = Schema(
+            columns=columns,
+            protocol=roles.protocol,
+            label=roles.label,
+            benign=_labels(self.benign),
+            families=self._families(),
+            header=roles.header,
+            fill_gaps=self.fill_gaps,
+        )
+        return Traffic(
+            schema,
+            np.array([[name in free for name in roles.features] for free in roles.may_change]),
+            Records(parsed.values(columns, training), classes[training]),
+            Records(parsed.values(columns, validation), classes[validation]),
+            Records(test.values(columns, test_rows), test_classes),
+        )
+
+    def _read_training(self) -> tuple[Roles, set[str], Parsed]:
+        header = numbered([cells.folded(name) for name in self.header])
+        if header:
+            roles = roles_of(self, header)
+            table = Table(self.path, roles.used, header, roles.label)
+        else:
+            given = (self.label, *(x for free in self.may_change.values() for x in free))
+            table = Table(self.path, {cells.folded(x) for x in given if isinstance(x, str)}, (), "")
+            roles = roles_of(self, tuple(filter(None, table.names)), table)
+        unlisted = [x for x in roles.features if x not in roles.categorical | roles.logs]
+        found = text_columns(table, {name: table.place(name, roles.known) for name in unlisted})
+        texts = found | roles.categorical
+        return roles, texts, self._parse(table, roles, texts)
+
+    def _parse(self, table: Table, roles: Roles, texts: set[str]) -> Parsed:
+        places = {name: table.place(name, roles.known) for name in roles.used}
+        folds = dict.fromkeys(texts, cells.category) | {roles.label: cells.label}
+        return parse(table, places, folds, self.fill_gaps)
+
+    def _families(self) -> dict[str, tuple[str, ...]]:
+        listed, alone = self.families or {}, len(self.may_change) == 1
+        return {x: _labels(listed.get(x, () if alone else x)) for x in self.may_change}
+
+
+def _labels(given: Labels) -> tuple[str, ...]:
+    labels = given if isinstance(given, tuple) else (given,)
+    return tuple(dict.fromkeys(cells.label(str(label)) for label in labels))

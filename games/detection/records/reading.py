@@ -1,0 +1,142 @@
+"""Reads a table, or one record of a stream, as a saved detector's schema describes it."""
+
+import csv
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from double_oracle.arrays import Integers
+from double_oracle.errors import UserError, near_match
+
+from . import cells
+from .classes import NO_LABEL, Labelling
+from .layout import SEPARATORS, trimmed
+from .parsing import parse, places_of
+from .schema import UNSEEN, Column, Schema, Values, logged
+from .table import Table
+
+_CLIPPER = Column(name="")
+
+
+class Read(NamedTuple):
+    """values: [rows, columns]. lines: [rows], where each begins in the file, from 1.
+
+    classes: [rows], or None without labels. An attack of no family has 1 + the number of families.
+    """
+
+    values: Values
+    classes: Integers | None
+    lines: Integers
+
+
+def read_records(path: str | Path, schema: Schema) -> Read:
+    """Columns may come in any order, and others are ignored."""
+    plan, label = _Plan(schema), cells.folded(schema.label)
+    table = Table(path, plan.names, plan.header, label)
+    folds = {plan.names[place]: cells.category for place in plan.categories}
+    if label in table.names:
+        folds[label] = cells.label
+    places = {name: table.place(name, plan.header) for name in (*plan.names, *folds)}
+    parsed, classes = parse(table, places, folds, schema.fill_gaps), None
+    if label in folds and not NO_LABEL.issuperset(parsed.texts[label].names):
+        classes = Labelling(label, schema.benign, schema.families).classes(table.path, parsed)
+    return Read(parsed.values(schema.columns), classes, parsed.lines)
+
+
+def values_of(
+    record: Mapping[str, object] | Sequence[object] | str, schema: Schema, where: str
+) -> Values:
+    """[columns], from cells by name, cells in the file's order, or a line of such a file.
+
+    where: begins an error's message, as in "record 7".
+    """
+    plan, separator = _plan_of(id(schema), schema), ","
+    if isinstance(record, str):
+        separator, record = plan.split(record, where)
+    given = (
+        plan.by_name(record, where) if isinstance(record, Mapping) else plan.by_place(record, where)
+    )
+    # Python writes a float so that it reads back with the same bits.
+    row = [x if isinstance(x, str) else "" if x is None else str(x) for x in given]
+    values = np.empty(len(row), np.float32)
+    for place, known in plan.categories.items():
+        values[place] = known.get(cells.category(row[place]), UNSEEN)
+    texts = [given[place] for place in plan.numbers]
+    mark = cells.decimal_mark(x for x in texts if isinstance(x, str))
+    if not mark and separator != ";" and not any("," in row[place] for place in plan.numbers):
+        mark = "."
+    written = [row[place] for place in plan.numbers]
+    numbers = cells.plain_numbers(written, "".join(written), mark) or []
+    for place in plan.numbers[len(numbers) :]:
+        try:
+            own = mark if isinstance(given[place], str) else "."
+            numbers.append(cells.number(row[place], own, gaps=schema.fill_gaps))
+        except cells.BadCell as problem:
+            at = f"{where}, column {plan.names[place]!r}"
+            raise UserError(f"{at}: {given[place]!r:.60} {problem}") from None
+    values[plan.numbers] = plan.scaled(np.array(numbers))
+    return values
+
+
+class _Plan:
+    """What a schema asks of each record, worked out once."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.names = [cells.folded(column.name) for column in schema.columns]
+        self.header = [*map(cells.folded, schema.header or (*self.names, schema.label))]
+        self.places = [self.header.index(name) for name in self.names]
+        self.least = max(self.places) + 1
+        self.categories = {n: places_of(x) for n, x in enumerate(schema.columns) if x.categories}
+        self.numbers = [n for n, x in enumerate(schema.columns) if not x.categories]
+        self._logs, self._centres, self._spreads = (
+            np.array([getattr(schema.columns[place], part) for place in self.numbers])
+            for part in ("log", "centre", "spread")
+        )
+
+    def scaled(self, numbers: np.ndarray) -> Values:
+        """Column.scaled for all columns at once, which is ten times as fast for one record."""
+        deviations = (
+            np.where(self._logs, logged(numbers), numbers) - self._centres
+        ) / self._spreads
+        return _CLIPPER.scaled(np.where(np.isnan(deviations), 0, deviations))
+
+    def split(self, line: str, where: str) -> tuple[str, list[str]]:
+        line, rows = line.lstrip("\ufeff").rstrip("\r\n"), {}
+        for separator in (x for x in SEPARATORS if x in line):
+            try:
+                (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
+            except csv.Error:
+                raise UserError(f"{where} is not one line of a table: {line!r:.60}.") from None
+            if self.least <= len(row) and len(trimmed(row)) <= len(self.header):
+                return separator, row
+            rows[separator] = row
+        return max(rows.items(), key=lambda x: len(x[1]), default=(",", [line]))
+
+    def by_place(self, record: Sequence[object], where: str) -> list[object]:
+        if len(record) < self.least or any(str(x).strip() for x in record[len(self.header) :]):
+            most = f" to {len(self.header)}" * (self.least < len(self.header))
+            raise UserError(
+                f"{where} has {len(record)} cells. Give {self.least}{most}, in this order: "
+                f"{', '.join(self.header):.300}."
+            )
+        return [record[place] for place in self.places]
+
+    def by_name(self, record: Mapping[str, object], where: str) -> list[object]:
+        keys = [cells.folded(str(key)) for key in record]
+        named = dict(zip(keys, record.values(), strict=True))
+        for name in self.names:
+            if name not in named:
+                hint = near_match(name, named.keys() - self.header) or "Add it."
+                raise UserError(f"{where} has no column {name!r}. {hint}")
+            if len(named) < len(keys) and keys.count(name) > 1:
+                raise UserError(f"{where} has two columns called {name!r}. Remove one.")
+        return [named[name] for name in self.names]
+
+
+@functools.lru_cache(maxsize=8)
+def _plan_of(identity: int, schema: Schema) -> _Plan:
+    """The identity is in the key because comparing two equal schemas is slower than a record."""
+    return _Plan(schema)
