@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-GAPS = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-"})
+GAPS = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "."})
 _TRUTHS = {"true": "1", "false": "0"}
 # ARFF exports quote with apostrophes, and SciPy's and scikit-learn's loaders return bytes.
 _QUOTED = re.compile(r"b?'(.*)'")
@@ -31,12 +31,19 @@ def folded(cell: str) -> str:
     """Without what saving a file again may change: letter case, spaces and quotes."""
     text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
     text = text.replace("\u2212", "-").strip("\ufeff\u200b")
-    return quoted[1].strip() if (quoted := _QUOTED.fullmatch(text)) else text
+    return folded(quoted[1]) if (quoted := _QUOTED.fullmatch(text)) else text
+
+
+@functools.lru_cache(maxsize=4096)
+def column_name(cell: str) -> str:
+    """Src Bytes is src_bytes. NumPy puts # before the first name."""
+    return folded(folded(cell).lstrip("# ")).replace(" ", "_")
 
 
 def category(cell: str) -> str:
-    """Folded, and with one spelling for 1, 01, 1.0 and TRUE."""
-    text = folded(cell)
+    """Folded, and with one spelling for 1, 01, 1.0 and TRUE. Labels are categories too."""
+    # The KDD Cup's files end each label with a full stop.
+    text = folded(folded(cell).rstrip(". "))
     if not _TWO_WAYS.fullmatch(text) and "_" not in text:
         try:
             value = float(text.replace(",", "."))
@@ -46,11 +53,6 @@ def category(cell: str) -> str:
         if value.is_integer() and abs(value) < 2**53:
             return str(int(value))
     return text
-
-
-def label(cell: str) -> str:
-    """The KDD Cup's files end each label with a full stop."""
-    return category(folded(cell).removesuffix("."))
 
 
 def is_number(cell: str) -> bool:

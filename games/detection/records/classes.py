@@ -23,7 +23,7 @@ class Labelling:
     ) -> None:
         self.column, self._titles = column, ["benign", *families]
         self._groups = [benign, *families.values()]
-        self._listed = {cells.label(x): n for n, group in enumerate(self._groups) for x in group}
+        self._listed = {cells.category(x): n for n, group in enumerate(self._groups) for x in group}
         self._other = next((n for n, x in enumerate(self._groups) if not x), len(self._groups))
 
     def classes(self, path: str, parsed: Parsed) -> Integers:

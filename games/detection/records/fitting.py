@@ -32,7 +32,7 @@ def fit_categories(path: str, parsed: Parsed, name: str, training: Integers, ask
     counts = np.bincount(texts.codes[training], minlength=len(texts.names))
     seen = sorted(np.flatnonzero(counts), key=lambda code: (-counts[code], texts.names[code]))
     if not asked and (number := next(filter(is_number, texts.names), None)):
-        text = next(x for x in texts.names if x and not is_number(x))
+        text = next((x for x in texts.names if x and not is_number(x)), number)
         lines = [parsed.lines[texts.first_row(x)] for x in (text, number)]
         raise UserError(
             f"{path}, line {lines[0]}, column {name!r}: {text!r:.60} is not a number, but line "

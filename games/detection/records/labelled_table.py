@@ -62,7 +62,7 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
             self.refuse("test_path", "is the training file. Leave it out, and rows are held out.")
         if not self.may_change:
             self.refuse("may_change", "needs a family, as in {'attack': ['duration']}.")
-        if not all(map(cells.folded, self.header)):
+        if not all(map(cells.column_name, self.header)):
             self.refuse("header", "has a blank name. Name every column.")
         if not (benign := _labels(self.benign)):
             self.refuse("benign", "needs a label.")
@@ -114,13 +114,14 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
         )
 
     def _read_training(self) -> tuple[Roles, set[str], Parsed]:
-        header = numbered([cells.folded(name) for name in self.header])
+        header = numbered([cells.column_name(name) for name in self.header])
         if header:
             roles = roles_of(self, header)
             table = Table(self.path, roles.used, header, roles.label)
         else:
             given = (self.label, *(x for free in self.may_change.values() for x in free))
-            table = Table(self.path, {cells.folded(x) for x in given if isinstance(x, str)}, (), "")
+            wanted = {cells.column_name(x) for x in given if isinstance(x, str)}
+            table = Table(self.path, wanted, header=(), label="")
             roles = roles_of(self, tuple(filter(None, table.names)), table)
         unlisted = [x for x in roles.features if x not in roles.categorical | roles.logs]
         found = text_columns(table, {name: table.place(name, roles.known) for name in unlisted})
@@ -129,8 +130,7 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
 
     def _parse(self, table: Table, roles: Roles, texts: set[str]) -> Parsed:
         places = {name: table.place(name, roles.known) for name in roles.used}
-        folds = dict.fromkeys(texts, cells.category) | {roles.label: cells.label}
-        return parse(table, places, folds, self.fill_gaps)
+        return parse(table, places, texts | {roles.label}, self.fill_gaps)
 
     def _families(self) -> dict[str, tuple[str, ...]]:
         listed, alone = self.families or {}, len(self.may_change) == 1
@@ -139,4 +139,4 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
 
 def _labels(given: Labels) -> tuple[str, ...]:
     labels = given if isinstance(given, tuple) else (given,)
-    return tuple(dict.fromkeys(cells.label(str(label)) for label in labels))
+    return tuple(dict.fromkeys(cells.category(str(label)) for label in labels))

@@ -3,19 +3,20 @@
 import contextlib
 import csv
 import re
+import statistics
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from double_oracle.errors import UserError
 
-from .cells import folded, is_number
+from .cells import column_name, is_number
 
 # The comma is late, because decimal commas can split a row into as many cells as the separator.
 SEPARATORS = "\t;|, "
 # A spreadsheet's and pandas' names for a column that has none, such as an index.
-_UNNAMED = re.compile(r"unnamed: \d+(\.\d+)?")
-# What published copies of headerless sets call the label.
+_UNNAMED = re.compile(r"unnamed:_\d+(\.\d+)?")
+# What published copies of headerless sets call the label. It must also be in the label's place.
 _LABELS = ("label", "labels", "class", "attack", "attack_type", "outcome", "target")
 
 Row = tuple[int, list[str]]
@@ -41,7 +42,7 @@ def find_layout(
     readings = {separator: list(_rows(top, separator)) for separator in SEPARATORS}
     if not readings[","]:
         raise UserError(f"{path} holds no records.")
-    known = {*wanted, label}
+    known = {*wanted, label} - {""}
     scores = {
         (separator, place): (len(known.intersection(row)), len(row) > 1, _fit(row, rows), -line)
         for separator, rows in readings.items()
@@ -59,11 +60,11 @@ def find_layout(
                 f"{line}. Put the names first. If the file has none, set LabelledTable.header."
             )
     names = ["" if _UNNAMED.fullmatch(name) else name for name in heading]
-    named = [name for name in names if name]
-    if label in header and label not in names:
-        at = header.index(label)
-        if named[:at] == list(header[:at]) and named[at:] and named[at] in _LABELS:
-            names[names.index(named[at])] = label
+    if label in header[1:] and label not in names:
+        neighbour = header[header.index(label) - 1]
+        for at in range(1, len(names)):
+            if names[at - 1] == neighbour and names[at] in _LABELS and names[at] not in header:
+                names[at] = label
     return Layout(separator, tuple(names), line, tuple(heading))
 
 
@@ -90,7 +91,7 @@ def _rows(top: Sequence[str], separator: str) -> Iterator[Row]:
     # With the wrong separator a quote may never close. The full reading reports real damage.
     with contextlib.suppress(csv.Error):
         for row in reader:
-            if cells := trimmed([folded(cell) for cell in row]):
+            if cells := trimmed([column_name(cell) for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
 
@@ -113,18 +114,20 @@ def _without_header(
     separator = max(readings, key=score)
     rows = readings[separator]
     # A title holds no number and is too short for a record.
-    titles = (sum(map(bool, x)) < max(least, 2) and not any(map(is_number, x)) for _, x in rows)
-    first = next((place for place, title in enumerate(titles) if not title), 0)
-    line, row = rows[first]
-    blank = min(next(place for place, x in enumerate(other) if x) for _, other in rows[first:])
-    margin = blank if len(row) > len(header) else 0
+    rows = [x for x in rows if sum(map(bool, x[1])) >= least or any(map(is_number, x[1]))] or rows
+    line, row = rows[0]
+    # The usual width, since the first record may be the damaged one.
+    usual = statistics.mode(len(other) for _, other in rows)
+    blank = min(next(place for place, x in enumerate(other) if x) for _, other in rows)
+    margin = blank if usual > len(header) else 0
     # pandas numbers the columns that it has no names for, after a blank above its index.
     cells = [cell for cell in row if cell]
     counted = len(cells) > 3 and cells == [str(place) for place in range(len(cells))]
     margin = len(row) - len(cells) if counted else margin
-    width = len(row) - margin
+    width = (len(row) if counted else usual) - margin
     if not least <= width <= len(header):
         expected = least if least == len(header) else f"{least} to {len(header)}"
+        line, row = next(x for x in rows if len(x[1]) == width + margin)
         lacking = [name for name in header if name in wanted and name not in row]
         raise UserError(
             f"{path}, line {line} has {width} cells, and does not name the column {lacking[0]!r}. "

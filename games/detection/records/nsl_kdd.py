@@ -65,8 +65,8 @@ class NslKdd(RecordSource, kind="NslKdd"):
 
     def load(self) -> Traffic:
         return LabelledTable(
-            path=self._find(self.train_file),
-            test_path=self._find(self.test_file),
+            path=self.find(self.train_file),
+            test_path=self.find(self.test_file),
             header=_HEADER,
             benign="normal",
             families=_FAMILIES,
@@ -80,7 +80,8 @@ class NslKdd(RecordSource, kind="NslKdd"):
             seed=self.seed,
         ).load()
 
-    def _find(self, name: str) -> str:
+    def find(self, name: str) -> str:
+        """The path of one of the files."""
         advice = f"NSL-KDD is not downloaded for you. Put {self.train_file} and {self.test_file}"
         if not (named := os.environ.get(_VARIABLE)):
             raise UserError(f"{advice} in a folder, and name it with --data-dir or ${_VARIABLE}.")

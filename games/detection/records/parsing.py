@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Parsed(NamedTuple):
         chosen = slice(None) if rows is None else rows
         values = np.empty((len(self.lines[chosen]), len(columns)), np.float32)
         for place, column in enumerate(columns):
-            name = cells.folded(column.name)
+            name = cells.column_name(column.name)
             if column.categories:
                 texts, places = self.texts[name], places_of(column)
                 known = np.array([places.get(text, UNSEEN) for text in texts.names])
@@ -71,10 +71,8 @@ def text_columns(table: Table, places: Mapping[str, int]) -> set[str]:
     return {name for name, sample in samples.items() if 2 * sum(sample) > len(sample) or not sample}
 
 
-def parse(
-    table: Table, places: Mapping[str, int], texts: Mapping[str, Callable[[str], str]], gaps: bool
-) -> Parsed:
-    """places: the columns to read. texts: how to fold each that does not hold numbers."""
+def parse(table: Table, places: Mapping[str, int], texts: Collection[str], gaps: bool) -> Parsed:
+    """places: the columns to read. texts: those of them that do not hold numbers."""
     numbers = {name: array("d") for name in places if name not in texts}
     codes = {name: array("q") for name in texts}
     names: dict[str, dict[str, int]] = {name: {} for name in texts}
@@ -105,9 +103,9 @@ def parse(
                 column, joined, mark() if "." in joined or "," in joined else None
             )
             store.fromlist(plain or [careful(name, *x) for x in zip(at, column, strict=True)])
-        for name, fold in texts.items():
+        for name in texts:
             column, seen = columns[places[name]], names[name]
-            code = {cell: seen.setdefault(fold(cell), len(seen)) for cell in dict.fromkeys(column)}
+            code = {x: seen.setdefault(cells.category(x), len(seen)) for x in dict.fromkeys(column)}
             codes[name].extend(map(code.__getitem__, column))
     return Parsed(
         np.frombuffer(lines, np.int64),

@@ -18,6 +18,7 @@ from .parsing import parse, places_of
 from .schema import UNSEEN, Column, Schema, Values, logged
 from .table import Table
 
+# It changes nothing but to clip, as every column does last.
 _CLIPPER = Column(name="")
 
 
@@ -34,14 +35,12 @@ class Read(NamedTuple):
 
 def read_records(path: str | Path, schema: Schema) -> Read:
     """Columns may come in any order, and others are ignored."""
-    plan, label = _Plan(schema), cells.folded(schema.label)
+    plan, label = _Plan(schema), cells.column_name(schema.label)
     table = Table(path, plan.names, plan.header, label)
-    folds = {plan.names[place]: cells.category for place in plan.categories}
-    if label in table.names:
-        folds[label] = cells.label
-    places = {name: table.place(name, plan.header) for name in (*plan.names, *folds)}
-    parsed, classes = parse(table, places, folds, schema.fill_gaps), None
-    if label in folds and not NO_LABEL.issuperset(parsed.texts[label].names):
+    texts = [plan.names[place] for place in plan.categories] + [label] * (label in table.names)
+    places = {name: table.place(name, plan.header) for name in (*plan.names, *texts)}
+    parsed, classes = parse(table, places, texts, schema.fill_gaps), None
+    if label in texts and not NO_LABEL.issuperset(parsed.texts[label].names):
         classes = Labelling(label, schema.benign, schema.families).classes(table.path, parsed)
     return Read(parsed.values(schema.columns), classes, parsed.lines)
 
@@ -54,6 +53,8 @@ def values_of(
     where: begins an error's message, as in "record 7".
     """
     plan, separator = _plan_of(id(schema), schema), ","
+    if isinstance(record, bytes) or not hasattr(record, "__getitem__"):
+        raise UserError(f"{where} is {record!r:.60}. Give a dictionary, a list or a line of text.")
     if isinstance(record, str):
         separator, record = plan.split(record, where)
     given = (
@@ -85,8 +86,8 @@ class _Plan:
     """What a schema asks of each record, worked out once."""
 
     def __init__(self, schema: Schema) -> None:
-        self.names = [cells.folded(column.name) for column in schema.columns]
-        self.header = [*map(cells.folded, schema.header or (*self.names, schema.label))]
+        self.names = [cells.column_name(column.name) for column in schema.columns]
+        self.header = [*map(cells.column_name, schema.header or (*self.names, schema.label))]
         self.places = [self.header.index(name) for name in self.names]
         self.least = max(self.places) + 1
         self.categories = {n: places_of(x) for n, x in enumerate(schema.columns) if x.categories}
@@ -125,7 +126,7 @@ class _Plan:
         return [record[place] for place in self.places]
 
     def by_name(self, record: Mapping[str, object], where: str) -> list[object]:
-        keys = [cells.folded(str(key)) for key in record]
+        keys = [cells.column_name(str(key)) for key in record]
         named = dict(zip(keys, record.values(), strict=True))
         for name in self.names:
             if name not in named:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from double_oracle.errors import suggest
 
-from .cells import folded, is_number
+from .cells import column_name, is_number
 from .table import Table
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Roles(NamedTuple):
 def roles_of(source: "LabelledTable", header: tuple[str, ...], table: Table | None = None) -> Roles:
     """table: the one that gave the header, unless the settings did."""
     where = f"{table.path}, line {table.layout.line}" if table else "the header"
-    if table and _is_record(table.layout.names):
+    if table and _is_record(table.layout.names, isinstance(source.label, str)):
         source.refuse("header", f"is needed, because {where} is a record and names no columns.")
 
     def named(setting: str, columns: Iterable[str | int], barred: Iterable[str] = ()) -> set[str]:
@@ -40,7 +40,7 @@ def roles_of(source: "LabelledTable", header: tuple[str, ...], table: Table | No
         for column in columns:
             if isinstance(column, int) and column > len(header):
                 source.refuse(setting, f"has column {column}, but {where} has {len(header)}.")
-            name = header[column - 1] if isinstance(column, int) else folded(column)
+            name = header[column - 1] if isinstance(column, int) else column_name(column)
             if name not in header:
                 hint = suggest(name, header)
                 source.refuse(setting, f"names {column!r}, but {where} has no such column. {hint}")
@@ -69,9 +69,9 @@ def roles_of(source: "LabelledTable", header: tuple[str, ...], table: Table | No
     )
 
 
-def _is_record(names: tuple[str, ...]) -> bool:
+def _is_record(names: tuple[str, ...], label_named: bool) -> bool:
     """Names may be numbers, as pandas' are and as ports are, but then they are whole and rise."""
     numbers = [name for name in names if is_number(name)]
-    if not all(name.isdecimal() for name in numbers):
+    if not all(label_named and name.isdecimal() for name in numbers):
         return True
     return list(map(int, numbers)) != sorted(set(map(int, numbers)))

@@ -14,7 +14,7 @@ from typing import NoReturn
 from double_oracle.errors import UserError, near_match
 from double_oracle.text import read_text
 
-from .cells import folded, is_number
+from .cells import column_name, is_number
 from .layout import Row, find_layout, numbered, trimmed
 
 _LINE = re.compile(r".*\n|.+")
@@ -60,10 +60,11 @@ class Table:
         width, heading = len(self.names), self.layout.heading
         first = next(place for place, name in enumerate(self.names) if name)
         unnamed = [place for place in range(first, width) if not self.names[place]]
+        # A note is a footer, or the title above a repeated header. Among records it is damage.
         note, found = None, False
         for line, row in self._all_rows():
-            like_header = heading and len(row) >= width and folded(row[width - 1]) == heading[-1]
-            if like_header and tuple(map(folded, row[first:width])) == heading[first:]:
+            alike = heading and len(row) >= width and column_name(row[width - 1]) == heading[-1]
+            if alike and tuple(map(column_name, row[first:width])) == heading[first:]:
                 note = None
                 continue
             if len(row) < width or not row[width - 1].strip() or row[0].startswith("#"):
