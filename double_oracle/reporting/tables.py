@@ -101,8 +101,8 @@ def against_yardsticks(record: Record, *, most: int) -> Table:
     )
 
 
-def against_scripts(record: Record, *, most: int) -> Table:
-    """Each side's latest `most` responses, where the game has scripted yardsticks."""
+def against_scripts(record: Record, *, most: int, widest: int | None = None) -> Table:
+    """Each side's latest `most` responses, beside the `widest` scripts that gained it most."""
     trials = [
         (side, epoch.trials[side])
         for side in Side
@@ -110,6 +110,16 @@ def against_scripts(record: Record, *, most: int) -> Table:
         if side in epoch.trials and epoch.trials[side].scripts
     ]
     scripts = {name: x.description for _, trial in trials for name, x in trial.scripts.items()}
+    shown = set[str]()
+    for side in Side:
+        tried = [
+            (-x.gain.mean, name) for s, t in trials if s is side for name, x in t.scripts.items()
+        ]
+        shown.update(list(dict.fromkeys(name for _, name in sorted(tried)))[:widest])
+    left_out = len(scripts) - len(shown)
+    scripts = {name: words for name, words in scripts.items() if name in shown}
+    notes = [f"{name}: {words}." for name, words in scripts.items()]
+    notes += [f"TensorBoard lists {left_out} more."] * (left_out > 0)
     rows = []
     for side, trial in trials:
         gain = Digits.of(record, side).gain
@@ -120,7 +130,7 @@ def against_scripts(record: Record, *, most: int) -> Table:
         header=("Side", "Response", "Gain", *scripts),
         rows=rows,
         figures=tuple(range(2, 3 + len(scripts))),
-        note=" ".join(f"{name}: {words}." for name, words in scripts.items()),
+        note=" ".join(notes),
     )
 
 
@@ -164,12 +174,12 @@ def worst_attacks(verdict: Verdict) -> Table:
 
 def appraisals(by_defence: Mapping[str, Mapping[str, float]]) -> Table:
     """Has no rows if the game appraises nothing."""
-    names = tuple(next(iter(by_defence.values()), ()))
+    columns = list(by_defence.values())
     return Table(
         title="On the test data as they stand",
-        header=("Defence", *names),
-        rows=[(key, *(f"{x[name]:.3f}" for name in names)) for key, x in by_defence.items() if x],
-        figures=tuple(range(1, 1 + len(names))),
+        header=("", *by_defence),
+        rows=[(name, *(f"{x[name]:.3f}" for x in columns)) for name in columns[0]],
+        figures=tuple(range(1, 1 + len(columns))),
     )
 
 

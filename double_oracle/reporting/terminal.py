@@ -22,6 +22,7 @@ from double_oracle.sides import Side
 
 SECONDS_BETWEEN_LINES = 15.0
 MOST_STRATEGIES = 10
+MOST_SCRIPTS = 2
 MOST_RESPONSES = 6
 
 
@@ -126,7 +127,7 @@ class Terminal:
         for side in Side:
             self.table(tables.mixture(record, side, most=MOST_STRATEGIES))
         self.table(tables.against_yardsticks(record, most=MOST_RESPONSES))
-        self.table(tables.against_scripts(record, most=MOST_RESPONSES))
+        self.table(tables.against_scripts(record, most=MOST_RESPONSES, widest=MOST_SCRIPTS))
         self.table(tables.worst_attacks(record.verdict))
         self.table(tables.appraised(record.verdict))
         self.table(tables.answer(record, record.verdict))

@@ -1,1 +1,27 @@
-"""Intrusion detection."""
+"""Intrusion detection against an attacker who disguises its records."""
+
+from .game import Detection
+from .labelling import Labelling
+from .online import Online, Retraining
+from .records.labelled_table import LabelledTable
+from .records.messages import Messages
+from .records.nsl_kdd import NslKdd
+from .rules import DetectionCosts, Suspicion
+from .scoring import Detector
+from .scripts import FlagAll, FlagNothing, Intrusion
+
+__all__ = [
+    "Detection",
+    "DetectionCosts",
+    "Detector",
+    "FlagAll",
+    "FlagNothing",
+    "Intrusion",
+    "LabelledTable",
+    "Labelling",
+    "Messages",
+    "NslKdd",
+    "Online",
+    "Retraining",
+    "Suspicion",
+]

@@ -1,6 +1,5 @@
 """Detectors that keep learning that the records they passed are benign."""
 
-
 from torch import Tensor
 
 from double_oracle.checking import NonNegative, Share
@@ -22,7 +21,7 @@ class Retraining(Settings, kind="Retraining"):
     """
 
     gate: Share = 0.5
-    rate: NonNegative = 1.0
+    rate: NonNegative = 4.0
 
     def teach(self, pupil: Pupil, seen: Observation, verdicts: Tensor) -> None:
         """verdicts: [episodes], on the records in `seen`."""

@@ -21,9 +21,9 @@ class DetectionCosts(Settings, kind="DetectionCosts"):
 
     missed: NonNegative = 1.0
     false_flag: NonNegative = 1.0
-    blocked: NonNegative = 0.5
-    caught: NonNegative = 1.0
-    disguise: NonNegative = 0.1
+    blocked: NonNegative = 0.25
+    caught: NonNegative = 0.25
+    disguise: NonNegative = 0.05
     missed_by_family: Mapping[str, NonNegative] = field(default_factory=dict)
 
 

@@ -1,6 +1,4 @@
 import gzip
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,11 +73,8 @@ def test_a_missing_file_says_what_to_put_where(root, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def real():
-    folder = Path(os.environ.get("DOUBLE_ORACLE_DATA", ""), "nsl-kdd")
-    if not all((folder / name).is_file() for name in (TRAIN, TEST)):
-        pytest.skip("DOUBLE_ORACLE_DATA does not name a folder with nsl-kdd/")
-    return folder, NslKdd().load()
+def real(nsl_kdd):
+    return nsl_kdd, NslKdd().load()
 
 
 def test_the_real_files_have_their_published_counts(real):

@@ -1,0 +1,129 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from plain_detection import SMALL, detector, request
+from sklearn.metrics import accuracy_score, recall_score
+
+from double_oracle.errors import UserError
+from double_oracle.games.detection import Detector, FlagAll, Intrusion, Retraining
+from double_oracle.games.detection.online import OnlineDetector
+from double_oracle.population import Entry
+from double_oracle.sides import Side
+from double_oracle.store.strategy_files import load_strategies, pack_strategy
+from double_oracle.strategies import DQN
+
+NAMES = ["protocol", *(f"bit {i}" for i in range(64))]
+VALUES, CLASSES = (x[:400] for x in SMALL.traffic.test)
+ROWS = [["ab"[int(x[0])], *(x[1:] > 0).astype(int).tolist()] for x in VALUES]
+RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
+
+
+def saved(path, strategy, side=Side.DEFENDER):
+    path.write_bytes(pack_strategy(Entry(side=side, name="mine", strategy=strategy), SMALL))
+    return path
+
+
+@pytest.fixture
+def file(tmp_path):
+    return saved(tmp_path / "detector.pkl", detector())
+
+
+@pytest.fixture
+def table(tmp_path):
+    labels = np.array(["benign", "flood", "spoof"])[CLASSES]
+    rows = [[*NAMES, "label"], *([*x, label] for x, label in zip(ROWS, labels, strict=True))]
+    path = tmp_path / "traffic.csv"
+    path.write_text("\n".join(",".join(map(str, x)) for x in rows))
+    return path
+
+
+def test_a_table_is_scored_as_the_game_would_and_its_figures_are_scikit_learns(file, table):
+    scores = Detector(file).score(table)
+    assert scores.lines.tolist() == list(range(2, 402))
+    assert scores.figures["accuracy"] == accuracy_score(CLASSES > 0, scores.flagged) > 0.9
+    assert scores.figures["detection"] == recall_score(CLASSES > 0, scores.flagged)
+    specificity = recall_score(CLASSES == 0, ~scores.flagged)
+    assert scores.figures["false flags"] == pytest.approx(1 - specificity)
+    assert scores.figures["spoof detected"] == scores.flagged[CLASSES == 2].mean()
+    for given in (RECORDS, iter(ROWS)):
+        listed = Detector(str(file)).score(given)
+        assert (listed.chances == scores.chances).all()
+        assert listed.figures == {}
+    assert len(Detector(file).score([]).flagged) == 0
+
+
+def test_an_unseen_protocol_is_judged_by_the_shared_part(file):
+    chances = Detector(file).score([x | {"protocol": "new"} for x in RECORDS]).chances
+    assert chances[CLASSES > 0].mean() > chances[CLASSES == 0].mean() + 0.2
+
+
+def test_a_stream_gives_the_same_in_one_call_as_record_by_record(file, table):
+    whole, single = (Detector(file).stream(Retraining()) for _ in range(2))
+    chances = whole.score(table).chances
+    assert [single.score([x]).chances[0] for x in RECORDS] == chances.tolist()
+    assert (chances != Detector(file).stream().score(table).chances).any()
+
+
+def test_suspicion_follows_the_flags_and_resets_past_its_threshold(file):
+    stream, levels = Detector(file).stream(), []
+    surest = RECORDS[Detector(file).score(RECORDS).chances.argmax()]
+    for _ in range(6):
+        stream.score([surest])
+        levels.append(stream.suspicion)
+    assert levels == [0.25, 0.5, 0.75, 1, 0, 0.25]
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_a_retrained_detector_saves_as_a_new_strategy_and_the_old_one_stays(online, tmp_path):
+    strategy = (
+        OnlineDetector(detector=detector(), retraining=Retraining()) if online else detector()
+    )
+    file, new = saved(tmp_path / "old.pkl", strategy), tmp_path / "new.pkl"
+    before, loaded = file.read_bytes(), Detector(file)
+    chances, stream = loaded.score(RECORDS).chances, loaded.stream(Retraining(gate=1))
+    stream.score(RECORDS)
+    stream.save(new)
+    assert Detector(new).score(RECORDS).chances.mean() < chances.mean()
+    assert (loaded.score(RECORDS).chances == chances).all()
+    (entry,) = load_strategies([new], SMALL)
+    assert (entry.name, type(entry.strategy)) == ("new", type(strategy))
+    with pytest.raises(UserError, match="already exists"):
+        stream.save(file)
+    assert file.read_bytes() == before
+
+
+def test_a_bad_record_is_named_and_teaches_nothing(file):
+    stream = Detector(file).stream(Retraining())
+    with pytest.raises(UserError, match=r"record 3.*bit.7"):
+        stream.score([*RECORDS[:2], RECORDS[2] | {"bit 7": "many"}])
+    assert stream.suspicion == 0
+    with pytest.raises(UserError, match=re.escape("[record]")):
+        stream.score(RECORDS[0])
+
+
+def test_a_dqn_detector_scores_but_cannot_retrain(tmp_path):
+    learner = DQN(search=None, steps=12_000, discount=0, episodes_at_once=64, updates_per_step=0.05)
+    learned = learner.respond(request(SMALL.quiz(4), Side.DEFENDER, Intrusion())).strategy
+    loaded = Detector(saved(tmp_path / "dqn.pkl", learned))
+    assert (loaded.score(RECORDS).flagged == (CLASSES > 0)).mean() > 0.8
+    assert loaded.stream().score(RECORDS[:1]).flagged == loaded.score(RECORDS[:1]).flagged
+    with pytest.raises(UserError, match="Only an actor-critic"):
+        loaded.stream(Retraining())
+
+
+def test_what_is_no_detector_is_refused(tmp_path):
+    for strategy, side in ((FlagAll(), Side.DEFENDER), (Intrusion(), Side.ATTACKER)):
+        with pytest.raises(UserError, match="no learned detector"):
+            Detector(saved(tmp_path / "other.pkl", strategy, side))
+    with pytest.raises(UserError, match="is a folder"):
+        Detector(tmp_path)
+
+
+def test_the_manuals_example_runs(file, table, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/detection.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(table.parent)
+    exec(re.sub(r'"runs/.*?"', repr(str(file)), code), {"records": RECORDS})
+    assert Detector("retrained.pkl").score(table).figures["accuracy"] > 0.9
