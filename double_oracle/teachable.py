@@ -22,6 +22,10 @@ class Pupil(ABC):
         """
 
     @abstractmethod
+    def forget(self, shares: Tensor) -> None:
+        """Takes back these shares [episodes] of all that was learned."""
+
+    @abstractmethod
     def frozen(self, episode: int) -> "Teachable":
         """A new strategy, which starts as that episode's policy stands now."""
 

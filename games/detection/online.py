@@ -18,15 +18,19 @@ class Retraining(Settings, kind="Retraining"):
     """gate: it learns only while suspicion is below this share of the threshold.
 
     rate: about what the logit of passing gains from a record that the detector would have flagged.
+    forgetting: the share of what it has learned that fades with each record. Every lesson says
+        "benign", so without this a long stream ends with a detector that flags nothing.
     """
 
     gate: Share = 0.5
     rate: NonNegative = 4.0
+    forgetting: Share = 0.01
 
     def teach(self, pupil: Pupil, seen: Observation, verdicts: Tensor) -> None:
         """verdicts: [episodes], on the records in `seen`."""
-        trusted = seen.turns[:, 0] & (verdicts == PASS) & (seen.features[:, 0, -1] < self.gate)
-        if trusted.any():
+        if (turns := seen.turns[:, 0]).any():
+            trusted = turns & (verdicts == PASS) & (seen.features[:, 0, -1] < self.gate)
+            pupil.forget(self.forgetting * turns)
             pupil.reinforce(verdicts, self.rate * trusted)
 
 

@@ -42,6 +42,9 @@ class LastLayer(Pupil):
         steps = self._inputs * (rates / self._inputs.square().sum(dim=1))[:, None]
         self._learned.addcmul_(steps[:, :, None], surprise[:, None])
 
+    def forget(self, shares: Tensor) -> None:
+        self._learned *= 1 - shares[:, None, None]
+
     def frozen(self, episode: int) -> "Team":
         team, learned = self._team, self._learned[episode] / LOGIT_SCALE
         vector = torch.tensor(team.weights)

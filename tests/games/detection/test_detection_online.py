@@ -75,6 +75,18 @@ def test_it_learns_only_from_what_it_passed_on_its_turn_and_below_the_gate():
     assert [pupil.frozen(i) != detector() for i in range(4)] == [True, False, False, False]
 
 
+def test_what_was_learned_fades_with_each_record_but_not_while_it_waits():
+    pupil, record = detector().pupil(2), seen([1, 1])
+    pupil.chances(record)
+    Retraining().teach(pupil, record, torch.tensor([0, 0]))
+    learned = pupil.frozen(0).weights - detector().weights
+    waiting = record._replace(acting=torch.tensor([[True], [False]]))
+    Retraining(forgetting=0.25).teach(pupil, waiting, torch.tensor([1, 1]))
+    for episode, left in enumerate((0.75, 1)):
+        now = pupil.frozen(episode).weights - detector().weights
+        assert now == pytest.approx(left * learned, abs=1e-6)
+
+
 def test_retraining_leaves_no_trace_in_other_episodes_or_in_the_saved_strategy():
     strategy, attacker = online(), Intrusion(level=1, last_level=0)
     entry = Entry(side=DEFENDER, name="online", strategy=strategy)
