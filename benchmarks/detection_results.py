@@ -53,7 +53,7 @@ def runs(options):
         game, verdict = run.experiment.game, run.record.verdict
         opening = run.population.strategies(DEFENDER)[0]
         plain = [x for x in game.yardsticks(ATTACKER) if not x.level] + [game.passive()]
-        learned = next(x for x in run.challengers if x.name.endswith("opening")).strategy
+        learned = run.population.strategies(ATTACKER)[len(game.attacks)]
         row(
             seed,
             f"{score(game, opening, Intrusion()):.1f}",

@@ -117,9 +117,12 @@ def difference(first: object, second: Settings) -> str | None:
             if found := difference(a, b):
                 return found
         elif not _same(a, b):
-            if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b) > 3:
+            if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
                 place = [*map(_same, a, b)].index(False)
-                name, a, b = f"{name}[{place}]", a[place], b[place]
+                if isinstance(a[place], Settings) and isinstance(b[place], Settings):
+                    return f"{difference(a[place], b[place])}, in {name}[{place}]"
+                if len(a) > 3:
+                    name, a, b = f"{name}[{place}]", a[place], b[place]
             return f"{first.kind or type(first).__name__}.{name} is {a!r:.60} and {b!r:.60}"
     return None
 

@@ -19,7 +19,7 @@ LEARNER = ac.ActorCritic(
     steps=150_000,
     episodes_at_once=128,
     learning_rate=0.005,
-    entropy=1,
+    entropy=0.1,
     checkpoints=1,
 )
 

@@ -116,7 +116,9 @@ class Detection(Game, kind="Detection"):
         for part in parts_of(strategy):
             if isinstance(part, Screening) and part.schema != self.traffic.schema:
                 differs = difference(part.schema, self.traffic.schema)
-                raise UserError(f"it reads records otherwise. In it and in this game, {differs}.")
+                raise UserError(
+                    f"it was trained on another table or split. In it and in this game, {differs}."
+                )
 
     def passive(self) -> Strategy:
         return Intrusion(share=0)

@@ -64,6 +64,8 @@ class Detector:
 
     def stream(self, retraining: Retraining | None = None) -> "Stream":
         """Judges records in order, as in the game. It learns only with `retraining`."""
+        if not isinstance(retraining, Retraining | None):
+            raise UserError(f"stream takes Retraining() or None, not {retraining!r}.")
         return Stream(self, retraining)
 
     def _read(self, records: Source) -> Read:

@@ -26,6 +26,6 @@ def with_network(scheme: Scheme, side: Side, oracle: Oracle | None) -> Learner:
 def _refusal(scheme: Scheme, side: Side, oracle: Oracle | None, need: str, fix: str) -> UserError:
     found = "None" if oracle is None else oracle.kind or type(oracle).__name__
     return UserError(
-        f"{scheme.kind} needs {need}, and the {side}'s oracle, {found}, has none. "
+        f"{scheme.kind} needs {need}, and the {side}'s oracle, {found}, offers none. "
         f"Set Experiment.{side} = {fix}, or choose another scheme."
     )

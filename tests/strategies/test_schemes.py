@@ -176,7 +176,7 @@ def test_a_warm_start_inherits_that_part_of_the_last_response(learner, game, par
 @pytest.mark.parametrize(
     ("scheme", "attacker", "message"),
     [
-        (QMixing(), TD3(), "QMixing needs Q-values, and the attacker's oracle, TD3, has none"),
+        (QMixing(), TD3(), "QMixing needs Q-values, and the attacker's oracle, TD3, offers none"),
         (MixedOracles(), ConstantSearch(), "MixedOracles needs Q-values"),
         (MixedOpponents(), None, "MixedOpponents needs Q-values, and the attacker's oracle, None"),
         (WarmStart(), ConstantSearch(), "WarmStart needs a network"),

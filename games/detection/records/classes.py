@@ -15,7 +15,7 @@ from .parsing import Parsed
 NO_LABEL = cells.GAPS - {"none", "-"}
 
 
-class Labelling:
+class Classes:
     """Which class each label has. An attack of no family gets 1 + the number of families."""
 
     def __init__(
@@ -32,6 +32,11 @@ class Labelling:
             if name in NO_LABEL and name not in self._listed:
                 where = self._where(path, parsed, name)
                 raise UserError(f"{where} is no label. Label the row, or delete it.")
+            if name not in self._listed and (near := self._like_benign(name)):
+                raise UserError(
+                    f"{self._where(path, parsed, name)} would count as an attack, but looks like "
+                    f"the benign label {near!r}. Correct it, or list it in a family."
+                )
         return np.array([self._listed.get(x, self._other) for x in labels.names])[labels.codes]
 
     def complete_classes(self, path: str, parsed: Parsed, least: int) -> Integers:
@@ -73,6 +78,16 @@ class Labelling:
                     f"{path}, column {self.column!r}: no row is {name!r}, but some are "
                     f"{near[0]!r}. Correct that label in the settings, or remove it there."
                 )
+
+    def _like_benign(self, name: str) -> str | None:
+        """A slip of the pen, or another word for it. "abnormal" and "not normal" are neither."""
+        benign = [x for x, place in self._listed.items() if place == BENIGN]
+        for label in benign:
+            alike = difflib.SequenceMatcher(None, name, label).ratio() >= 0.8
+            slip = alike and name.isalpha() and abs(len(name) - len(label)) <= 1
+            if slip or {name, label} == {"benign", "normal"}:
+                return label
+        return None
 
     def _where(self, path: str, parsed: Parsed, name: str) -> str:
         line = parsed.lines[parsed.texts[self.column].first_row(name)]

@@ -1,5 +1,6 @@
 """The user's own CSV file as a source of records."""
 
+import filecmp
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated
@@ -10,7 +11,7 @@ from double_oracle.checking import Bounds, Count, Natural
 
 from . import cells
 from .base import Records, RecordSource, Traffic
-from .classes import Labelling, cut
+from .classes import Classes, cut
 from .fitting import fit_categories, fit_numbers
 from .layout import numbered
 from .parsing import Parsed, parse, text_columns
@@ -77,18 +78,20 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
 
     def load(self) -> Traffic:
         roles, texts, parsed = self._read_training()
-        labelling = Labelling(roles.label, _labels(self.benign), self._families())
-        classes = labelling.complete_classes(self.path, parsed, 2 if self.test_path else 3)
+        known = Classes(roles.label, _labels(self.benign), self._families())
+        classes = known.complete_classes(self.path, parsed, 2 if self.test_path else 3)
         rng, rows = np.random.default_rng(self.seed), np.arange(len(classes))
         if self.test_path:
             table = Table(self.test_path, roles.used, roles.header, roles.label)
+            if filecmp.cmp(self.path, self.test_path, shallow=False):
+                self.refuse("test_path", "is a copy of the training file. Leave it out.")
             test, test_rows = self._parse(table, roles, texts), None
-            test_classes = labelling.complete_classes(self.test_path, test, 1)
+            test_classes = known.complete_classes(self.test_path, test, 1)
         else:
             rows, test_rows = cut(rows, classes, self.test_share, 2, rng)
             test, test_classes = parsed, classes[test_rows]
         labels = {*parsed.texts[roles.label].names, *test.texts[roles.label].names}
-        labelling.refuse_misspelling(self.path, labels)
+        known.refuse_misspelling(self.path, labels)
         training, validation = cut(rows, classes, self.validation_share, 1, rng)
         columns = tuple(
             fit_categories(self.path, parsed, name, training, name in roles.categorical)

@@ -12,7 +12,7 @@ from double_oracle.arrays import Integers
 from double_oracle.errors import UserError, near_match
 
 from . import cells
-from .classes import NO_LABEL, Labelling
+from .classes import NO_LABEL, Classes
 from .layout import SEPARATORS, trimmed
 from .parsing import parse, places_of
 from .schema import UNSEEN, Column, Schema, Values, logged
@@ -41,7 +41,7 @@ def read_records(path: str | Path, schema: Schema) -> Read:
     places = {name: table.place(name, plan.header) for name in (*plan.names, *texts)}
     parsed, classes = parse(table, places, texts, schema.fill_gaps), None
     if label in texts and not NO_LABEL.issuperset(parsed.texts[label].names):
-        classes = Labelling(label, schema.benign, schema.families).classes(table.path, parsed)
+        classes = Classes(label, schema.benign, schema.families).classes(table.path, parsed)
     return Read(parsed.values(schema.columns), classes, parsed.lines)
 
 
@@ -53,7 +53,7 @@ def values_of(
     where: begins an error's message, as in "record 7".
     """
     plan, separator = _plan_of(id(schema), schema), ","
-    if isinstance(record, bytes) or not hasattr(record, "__getitem__"):
+    if isinstance(record, bytes | np.generic) or not hasattr(record, "__getitem__"):
         raise UserError(f"{where} is {record!r:.60}. Give a dictionary, a list or a line of text.")
     if isinstance(record, str):
         separator, record = plan.split(record, where)
@@ -76,6 +76,8 @@ def values_of(
             own = mark if isinstance(given[place], str) else "."
             numbers.append(cells.number(row[place], own, gaps=schema.fill_gaps))
         except cells.BadCell as problem:
+            if cells.column_name(row[place]) == plan.names[place]:
+                raise UserError(f"{where} is a header. Skip it, or give the file's path.") from None
             at = f"{where}, column {plan.names[place]!r}"
             raise UserError(f"{at}: {given[place]!r:.60} {problem}") from None
     values[plan.numbers] = plan.scaled(np.array(numbers))

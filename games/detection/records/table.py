@@ -69,7 +69,9 @@ class Table:
                 continue
             if len(row) < width or not row[width - 1].strip() or row[0].startswith("#"):
                 filled = [cell for cell in row if cell.strip()]
-                if not filled or (len(filled) < width and filled[0].startswith("#")):
+                # A record's first cell may begin with # too, as in an id.
+                sparse = len(trimmed(row)) < width and len(filled) <= max(1, width // 2)
+                if not filled or (sparse and filled[0].startswith("#")):
                     continue
                 # Only a lone text can be told from a record that was cut short.
                 lone = len(filled) == 1 and (width > 2 or len(row) < width)

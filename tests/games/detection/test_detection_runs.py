@@ -5,6 +5,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from double_oracle.cli import main
 from double_oracle.games.detection import Detector
+from double_oracle.reporting import tables
+from double_oracle.store.saved import SavedRun
 
 QUICK = ["--config=detection", "--quick", "--workers=1", "--set=Messages.rows=400"]
 
@@ -38,6 +40,16 @@ def test_a_run_opens_with_its_trained_detector_and_appraises_both_defences(whole
             (figures["detection"] + 1 - figures["false flags"]) / 2
         )
     Detector(whole / "strategies/defender/000-actor-1.pkl")
+
+
+def test_the_terminal_shows_each_sides_best_scripts_and_tensorboard_all(whole):
+    record = SavedRun(whole, trust=False).record
+    gains = {name: x.gain.mean for name, x in record.history[1].trials["attacker"].scripts.items()}
+    narrow, wide = (tables.against_scripts(record, most=9, widest=x) for x in (1, None))
+    assert len(wide.header) == 3 + 6
+    assert len(narrow.header) == 3 + 2
+    assert gains[narrow.header[-1]] == max(gains.values())
+    assert "lists 4 more" in narrow.note
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(whole, tmp_path):

@@ -127,3 +127,37 @@ def test_the_manuals_example_runs(file, table, monkeypatch):
     monkeypatch.chdir(table.parent)
     exec(re.sub(r'"runs/.*?"', repr(str(file)), code), {"records": RECORDS})
     assert Detector("retrained.pkl").score(table).figures["accuracy"] > 0.9
+
+
+def test_a_long_stream_keeps_its_detection_only_because_lessons_fade(file):
+    kept, lost = (Detector(file).stream(Retraining(forgetting=x)) for x in (0.02, 0))
+    last = [x.score(ROWS * 5).flagged[-400:][CLASSES > 0].mean() for x in (kept, lost)]
+    assert last[0] > 0.8
+    assert last[1] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda detector, table: detector.stream(True), "takes Retraining"),
+        (lambda detector, table: detector.score(np.ones(3)), "record 1 is"),
+        (lambda detector, table: detector.score(table.read_text().split("\n")), "is a header"),
+    ],
+)
+def test_slips_in_a_call_are_named(call, words, file, table):
+    with pytest.raises(UserError, match=words):
+        call(Detector(file), table)
+
+
+@pytest.mark.parametrize("label", ["bengin", "normal"])
+def test_another_spelling_of_benign_is_not_counted_as_an_attack(label, file, table):
+    table.write_text(table.read_text().replace("benign", label, 1))
+    with pytest.raises(UserError, match=f"line 2, column 'label': '{label}' would count"):
+        Detector(file).score(table)
+
+
+def test_a_record_whose_id_begins_with_a_hash_is_no_comment(file, table):
+    header, *rows = table.read_text().split("\n")
+    lines = [f"id,note,{header}", "# exported, today", *(f"#{i},,{x}" for i, x in enumerate(rows))]
+    table.write_text("\n".join(lines))
+    assert len(Detector(file).score(table).flagged) == 400

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from plain_detection import SMALL, Coin, detector
+from toy_runs import run, toy_experiment
 
 from double_oracle.errors import UserError
 from double_oracle.games.detection import (
@@ -21,6 +22,7 @@ from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
 from double_oracle.sides import Side
 from double_oracle.simulation import Match, simulate
+from double_oracle.strategy import Strategy
 
 DEFENDER, ATTACKER = Side
 
@@ -171,10 +173,27 @@ def test_benign_traffic_drifts_linearly_to_one_attack_record_an_episode():
     assert set(ends[0].round()) == {4, -8}
 
 
-def test_detectors_practise_on_training_records_and_only_the_report_meets_the_test_ones():
+def test_detectors_practise_on_training_records_and_only_the_verdict_meets_the_test_ones():
     games = MARKED.practice(DEFENDER), MARKED.practice(ATTACKER), MARKED, MARKED.held_out()
     marks = [first_record(x, 0, 0, 0, 1).record[0, 0] for x in games]
     assert marks == pytest.approx([0.1, 0.2, 0.2, 0.3])
+
+
+def test_the_worst_attacker_is_chosen_on_the_test_records(tmp_path):
+    """Family g is passed in the test part alone, where it is then the worst."""
+
+    class Fooled(Strategy):
+        def start(self, luck):
+            def judge(view):
+                marks = view.observation.features[..., 3]
+                return ((marks > 1) & (marks < 2.25)).long()
+
+            return judge
+
+    game = MARKED.replace(defences=(Fooled(),))
+    experiment = toy_experiment(game, defender=None, attacker=None, epochs=1)
+    worst = run(tmp_path / "run", experiment).verdict.opening.worst_case
+    assert (worst.attacker.name, worst.payoff.mean) == ("g-0", -20)
 
 
 def test_an_episode_does_not_depend_on_its_batch():
@@ -227,7 +246,7 @@ def test_a_message_matches_its_pattern_but_for_the_noise():
         ),
         (lambda: first_record(MARKED, 1, 2, 0), "family"),
         (lambda: first_record(MARKED, 1, 0, 1.5), "level"),
-        (lambda: MARKED.check(DEFENDER, detector()), "reads records otherwise"),
+        (lambda: MARKED.check(DEFENDER, detector()), "another table or split"),
     ],
 )
 def test_mistakes_are_named(build, words):

@@ -18,8 +18,8 @@ ROWS = [
 
 def write(folder, rows):
     folder.mkdir(exist_ok=True)
-    for name in (TRAIN, TEST):
-        (folder / name).write_text("".join(",".join(row) + "\n" for row in rows))
+    for name, end in ((TRAIN, ""), (TEST, "\n")):  # A mere copy would be refused.
+        (folder / name).write_text("".join(",".join(row) + "\n" for row in rows) + end)
 
 
 @pytest.fixture
@@ -104,3 +104,11 @@ def test_the_real_test_file_agrees_with_a_plain_parse(real):
     assert traffic.test.values[columns[2].index("tftp_u"), 2] == UNSEEN
     streamed = np.array([values_of(line, traffic.schema, "record") for line in lines[::20]])
     assert streamed.tobytes() == traffic.test.values[::20].tobytes()
+
+
+def test_a_test_file_that_copies_the_training_file_is_refused(tmp_path, monkeypatch):
+    write(tmp_path, ROWS)
+    (tmp_path / TEST).write_bytes((tmp_path / TRAIN).read_bytes())
+    monkeypatch.setenv("DOUBLE_ORACLE_DATA", str(tmp_path))
+    with pytest.raises(UserError, match="copy of the training file"):
+        NslKdd().load()
