@@ -92,7 +92,7 @@ def retraining(options):
         both = [played(variant, x, attacker, 512) for x in (frozen, online)]
         row(
             name,
-            " → ".join(share(x, "false flags", "benign passed") for x in both),
+            " → ".join(share(x, "false flags", "benign passed") for x in both).strip(" →"),
             " → ".join(share(x, "attacks caught", "attacks missed") for x in both).strip(" →"),
             f"{both[0].payoffs[0].mean():.1f}",
             shown(mean_of(both[1].payoffs[0] - both[0].payoffs[0])),

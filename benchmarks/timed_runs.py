@@ -11,9 +11,9 @@ from double_oracle.store.saved import SavedRun
 ROOT = Path(__file__).parents[1]
 
 
-def run_of(options, configs, seed, *more):
+def run_of(options, configs, seed, *more, suffix=""):
     """The finished run, and its minutes of CPU time over all processes."""
-    path = options.folder / "-".join([*configs, str(seed)])
+    path = options.folder / "-".join([*configs, f"{seed}{suffix}"])
     if not (timed := path.with_suffix(".minutes")).exists():
         if path.exists():
             sys.exit(f"{path} was interrupted, so it cannot be timed. Remove it.")

@@ -49,14 +49,14 @@ class Lab:
     journal: Journal | None = None
 
     def train(self, stage: str, jobs: Mapping[Key, Train]) -> dict[Key, Response]:
-        return dict(zip(jobs, self._run(stage, list(jobs.values())), strict=True))
+        return dict(zip(jobs, self.run(stage, list(jobs.values())), strict=True))
 
     def respond(
         self, stage: str, scheme: Scheme, jobs: Mapping[Key, Train]
     ) -> Iterator[tuple[Key, Response]]:
         """Does each job as the scheme has it done, and yields the responses as they arrive."""
         parts = {key: scheme.parts(job) for key, job in jobs.items()}
-        done = iter(self._run(f"{stage}, in parts", list(itertools.chain(*parts.values()))))
+        done = iter(self.run(f"{stage}, in parts", list(itertools.chain(*parts.values()))))
         wholes = [
             scheme.whole(job, list(itertools.islice(done, len(parts[key]))))
             for key, job in jobs.items()
@@ -74,7 +74,7 @@ class Lab:
                 for key, play in plays.items()
             }
         pieces = {key: play.cut(game.batch_size) for key, play in plays.items()}
-        results = iter(self._run(stage, list(itertools.chain(*pieces.values()))))
+        results = iter(self.run(stage, list(itertools.chain(*pieces.values()))))
         return {
             key: Samples.join(itertools.islice(results, len(cut))) for key, cut in pieces.items()
         }
@@ -118,7 +118,7 @@ class Lab:
             parts = [(weight, self.game.appraise(x)) for weight, x in _members(defence)]
         return {name: sum(w * figures[name] for w, figures in parts) for name in parts[0][1]}
 
-    def _run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+    def run(self, stage: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         results = dict(self._arrivals(stage, jobs))
         return [results[index] for index in range(len(jobs))]
 

@@ -40,6 +40,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         _check_run(parser, arguments)
     elif command == "evaluate" and arguments.record:
         _check_recording(parser, arguments)
+    elif command == "heterogeneity":
+        _check_subjects(parser, arguments)
     return arguments
 
 
@@ -53,6 +55,7 @@ def _run(add: _Add) -> None:
     sub-commands, each with its own --help:
       audit            find the worst case of a defence, such as your own rule
       respond          train a response to saved strategies or to a run's equilibrium
+      heterogeneity    measure how unlike a config's clients or a run's strategies are
       solve FILE       solve a game file or a run's empirical game, or export it
       evaluate RUN...  measure saved runs again, and play them against each other
     """
@@ -92,7 +95,13 @@ def _solve(add: _Add) -> None:
         choices=("first", "total", "defender", "entropy"),
         help="which equilibrium to take among several",
     )
-    add("--time-limit", type=_seconds, default=10.0, metavar="SECONDS", help="for --all (10)")
+    add(
+        "--time-limit",
+        type=functools.partial(_positive, what="a number of seconds"),
+        default=10.0,
+        metavar="SECONDS",
+        help="for --all (10)",
+    )
     add(
         "--export",
         type=Path,
@@ -180,6 +189,38 @@ def _audit(add: _Add) -> None:
     _work(add)
 
 
+def _heterogeneity(add: _Add) -> None:
+    """Measures how unlike each other a config's clients are, or a run's strategies.
+
+    %(prog)s --config fed_rl.gin
+    %(prog)s --config fed_rl_halfcheetah.gin --dimensions height pitch
+    %(prog)s runs/first --side attacker
+    """
+    add("run", type=Path, nargs="?", metavar="RUN", help="compare this run's strategies")
+    _start(add)
+    add("--side", choices=("defender", "attacker"), help="of a run (default: both)")
+    add("--policy", metavar="FILE", help="untrained (the default), trained, or a saved policy.npy")
+    add("--steps", type=_count, metavar="N", help="in each rollout (20,000; for a run 4,000)")
+    add("--bin-width", type=_positive, metavar="X", help="in pooled standard deviations (1)")
+    add(
+        "--dimensions",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="compare only these, by name or by number from 0",
+    )
+    _work(add)
+
+
+def _check_subjects(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    if bool(arguments.run) == bool(arguments.config):
+        parser.error("give either --config NAME for its clients, or a RUN for its strategies.")
+    for name in ("set", "policy") if arguments.run else ("side",):
+        if getattr(arguments, name):
+            parser.error(f"--{name} cannot go with {'a run' if arguments.run else '--config'}.")
+
+
 def _start(add: _Add, required: bool = False) -> None:
     """The flags of every command that starts from a config."""
     add(
@@ -223,14 +264,20 @@ def _count(text: str, least: int = 1) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def _positive(text: str, what: str = "a number") -> float:
     try:
-        seconds = float(text)
+        number = float(text)
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise argparse.ArgumentTypeError(f"must be a number of seconds above 0, not {text}")
-    return seconds
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"must be {what} above 0, not {text}")
+    return number
 
 
-_COMMANDS = {"solve": _solve, "evaluate": _evaluate, "audit": _audit, "respond": _respond}
+_COMMANDS = {
+    "solve": _solve,
+    "evaluate": _evaluate,
+    "audit": _audit,
+    "respond": _respond,
+    "heterogeneity": _heterogeneity,
+}

@@ -5,7 +5,7 @@ import shlex
 import sys
 import sysconfig
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self, TextIO, cast
 
@@ -137,6 +137,11 @@ class Terminal:
 
     def command(self, line: str) -> None:
         self._verbatim(f"  {line}")
+
+    def block(self, lines: Sequence[str]) -> None:
+        """Printable lines whose spaces matter."""
+        for line in lines:
+            self._verbatim(self._stream.encodable(line))
 
     def _trial(self, record: Record, side: Side, trial: Trial) -> Text:
         gain = Digits.of(record, side).gain

@@ -1,13 +1,13 @@
 """Poisoning against robust aggregation in simulated federated learning.
 
-The rules, attacks, models and data sets are in the sub-packages of those names.
+The rules, attacks, models, data sets and policies are in the sub-packages of those names.
 """
 
 from .classification import Classification
 from .controls import Always, AtRandom, Dials, Menu
 from .game import Federated
 from .observations import Headcount, LastLayer, Summary
-from .payoffs import FinalAccuracy, FinalLoss, MeanAccuracy
+from .payoffs import FinalAccuracy, FinalLoss, FinalReturn, MeanAccuracy
 from .shards import GrowingPool
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Federated",
     "FinalAccuracy",
     "FinalLoss",
+    "FinalReturn",
     "GrowingPool",
     "Headcount",
     "LastLayer",

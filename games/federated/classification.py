@@ -128,6 +128,11 @@ class Classifiers(Federation):
     def loss(self, weights: Tensor, *, test: bool) -> Tensor:
         return _loss(*self._predict(weights, self.test if test else self.validation))
 
+    def label_counts(self) -> Integers:
+        labels = self.train.labels.numpy()[self.shards.examples]
+        shards = np.split(labels, np.cumsum(self.shards.sizes)[:-1])
+        return np.array([np.bincount(x, minlength=self.classes) for x in shards])
+
     def while_attacker_trains(self) -> Self:
         twin = copy.copy(self)
         twin._growing = self.task.pool

@@ -14,6 +14,7 @@ from double_oracle.strategy import Observation
 
 from .attacks import Attack, Intel
 from .observations import defender_features
+from .rejection import rejected
 from .round import Round
 from .server import aggregate
 from .tactics import Orders
@@ -25,12 +26,18 @@ if TYPE_CHECKING:
 class Training(Episodes):
     """One episode is one training run, and one step is one round."""
 
-    def __init__(self, game: "Federated", luck: Luck, *, test: bool, every: int) -> None:
+    def __init__(
+        self, game: "Federated", luck: Luck, *, test: bool, every: int, counting: bool
+    ) -> None:
         self.game, self.luck, self._test, self._every = game, luck, test, every
+        self._counting = counting
         weights = game.federation.initial(luck.fork("weights"))
         self.round = self._open_round(0, weights, torch.zeros_like(weights))
         self._last: tuple[Round, Tensor] | None = None
         self._measure, self._measured_at = torch.zeros(len(luck), dtype=torch.float64), 0
+        self._cohort = game.federation.cohort(len(luck))
+        # The honest updates so far, and how many of them were rejected: [episodes] each.
+        self._honest, self._rejected = np.zeros((2, len(luck)))
         self._momenta = weights.new_zeros(
             len(luck), game.clients if game.momentum else 0, weights.shape[1]
         )
@@ -43,10 +50,12 @@ class Training(Episodes):
 
     def step(self, actions: Mapping[Side, Orders]) -> Step:
         now, self._last = self.round, None
-        updates = now.federation.client_updates(now.weights, now.clients, now.luck.fork("batches"))
+        updates, measures = self._cohort.updates(now.weights, now.clients, now.luck.fork("batches"))
         if self.game.momentum:
             updates = self._with_momentum(updates)
         _poison(updates, now, actions[Side.ATTACKER], self.game.cells)
+        if self._counting:
+            measures = {**measures, "honest rejected": self._count(updates, actions[Side.DEFENDER])}
         change = aggregate(updates, actions[Side.DEFENDER], now)
         weights = now.weights + change
         if not weights.sum().isfinite():
@@ -58,8 +67,14 @@ class Training(Episodes):
         return Step(
             rewards={Side.DEFENDER: reward, Side.ATTACKER: -reward.expand(-1, cells) / cells},
             done=torch.full((len(reward),), self.round.number >= self.game.rounds),
-            measures={self.game.payoff.MEASURE: self._measure},
+            measures={self.game.payoff.MEASURE: self._measure, **measures},
         )
+
+    def _count(self, updates: Tensor, orders: Orders) -> Tensor:
+        honest = ~self.round.malicious
+        self._honest += honest.sum(axis=1)
+        self._rejected += (honest * rejected(updates, orders, self.round)).sum(axis=1)
+        return torch.from_numpy(self._rejected / np.maximum(self._honest, 1))
 
     def _with_momentum(self, updates: Tensor) -> Tensor:
         """Each client's running average moves only in the rounds that it takes part in."""

@@ -2,21 +2,27 @@
 
 import copy
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Self
+
+import numpy as np
+import torch
 
 from double_oracle.auditable import Auditable, ScriptedAttack
 from double_oracle.checking import Bounds, Count, Natural, Quick, Share
 from double_oracle.control import Control
 from double_oracle.errors import UserError
+from double_oracle.heterogeneity.subjects import States, Vectors, WithClients
 from double_oracle.luck import Luck
 from double_oracle.settings import KINDS, Settings, parts_of, required_of
 from double_oracle.sides import Side
+from double_oracle.simulation import Match
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Strategy
 
 from .attacks import Attack, Knowledge, NoAttack
 from .classification import Classification
+from .client_vectors import client_vectors
 from .controls import Always, Dials, TacticControl
 from .episodes import Training
 from .observations import DEFENDER_SPACE, AttackerView, Summary
@@ -26,7 +32,7 @@ from .tactics import Tactic
 from .task import Federation, Task
 
 
-class Federated(Auditable, kind="Federated"):
+class Federated(Auditable, WithClients, kind="Federated"):
     """A server trains a model with `clients`, of which `malicious` obey the attacker.
 
     Zero-sum. The setting follows Li, Sun and Zheng, "Learning to Attack Federated Learning"
@@ -41,6 +47,8 @@ class Federated(Auditable, kind="Federated"):
     reward_every, measure_every: rounds between measures, in the episodes that a learner trains
         on and in all others. The first and the last round are always measured. A mean over the
         rounds is measured in every round, except in training.
+    count_rejections: adds the measure "honest rejected", at the cost of applying the rule once
+        more for each of a round's clients.
     """
 
     task: Task = Classification()
@@ -53,6 +61,7 @@ class Federated(Auditable, kind="Federated"):
     payoff: Payoff = FinalAccuracy()
     reward_every: Count = 1
     measure_every: Count = 1
+    count_rejections: bool = False
     knowledge: Knowledge = "all"
     attacker_sees: AttackerView = Summary()
     defences: tuple[Rule | Strategy, ...] = (Krum(),)
@@ -79,6 +88,17 @@ class Federated(Auditable, kind="Federated"):
             )
         if self.momentum == 1:
             self.refuse("momentum", "must be below 1, or no client would ever learn.")
+        if self.payoff.MEASURE not in self.task.MEASURES:
+            fitting = (
+                x
+                for x, cls in KINDS.items()
+                if issubclass(cls, Payoff) and cls.MEASURE in self.task.MEASURES
+            )
+            self.refuse(
+                "payoff",
+                f"is the {self.payoff.MEASURE}, which {self.task.kind} does not have. "
+                f"Use {' or '.join(f'@{x}()' for x in fitting)}.",
+            )
         for name in ("defences", "attacks"):
             if not getattr(self, name):
                 self.refuse(name, "must hold at least one opening strategy.")
@@ -104,7 +124,8 @@ class Federated(Auditable, kind="Federated"):
     def start(self, luck: Luck) -> Training:
         every = self.measure_every if self.payoff.FINAL else 1
         every = self.reward_every if self._practice else every
-        return Training(self, luck, test=self._test, every=every)
+        counting = self.count_rejections and not self._practice
+        return Training(self, luck, test=self._test, every=every, counting=counting)
 
     def controls(self, side: Side) -> Sequence[Control]:
         return self.defender_controls if side is Side.DEFENDER else self.attacker_controls
@@ -144,6 +165,26 @@ class Federated(Auditable, kind="Federated"):
     def load(self) -> str:
         return self.federation.fingerprint
 
+    def client_names(self) -> Sequence[str]:
+        return [self.federation.client_name(client) for client in range(self.clients)]
+
+    def policy(self, seed: int, *, trained: bool) -> np.ndarray:
+        players = {Side.DEFENDER: self.opening(Side.DEFENDER)[0], Side.ATTACKER: self.passive()}
+        match = Match(self, players, Luck(seed, range(1)))
+        while trained and match.live.any():
+            match.step()
+        assert isinstance(match.episodes, Training)
+        return match.episodes.round.weights[0].numpy()
+
+    def vectors(self, policy: np.ndarray, seed: int) -> Mapping[str, Vectors]:
+        return client_vectors(self.federation, self.clients, torch.from_numpy(policy), seed)
+
+    def state_names(self) -> Sequence[str]:
+        return self.federation.state_names
+
+    def walk(self, policy: np.ndarray, client: int, luck: Luck) -> States:
+        return self.federation.walk(torch.from_numpy(policy), client, luck)
+
     @property
     def payoff_name(self) -> str:
         return self.payoff.NAME
@@ -161,6 +202,7 @@ class Federated(Auditable, kind="Federated"):
         attacks = [
             cls() for cls in KINDS.values() if issubclass(cls, Attack) and not required_of(cls)
         ]
+        attacks = [x for x in attacks if x.FLIPS in (None, self.task.FLIPS)]
         if self.knowledge == "own":
             attacks = [attack.on_its_own() for attack in attacks]
         allowed = [x for x in attacks if x.knowledge in ("own", self.knowledge)]
@@ -191,6 +233,11 @@ class Federated(Auditable, kind="Federated"):
             raise UserError(f"The {side} cannot play {tactic.label}, which is the other side's.")
         if isinstance(tactic, Rule):
             tactic.check(self.per_round)
+        elif isinstance(tactic, Attack) and tactic.FLIPS not in (None, self.task.FLIPS):
+            raise UserError(
+                f"{tactic.kind} turns {tactic.FLIPS} around, but the clients of {self.task.kind} "
+                f"learn from {self.task.FLIPS}. LabelFlip and NegatedRewards are counterparts."
+            )
         elif isinstance(tactic, Attack) and tactic.knowledge == "all" != self.knowledge:
             self.refuse(
                 "knowledge",

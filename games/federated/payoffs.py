@@ -44,6 +44,13 @@ class MeanAccuracy(Payoff, kind="MeanAccuracy"):
         return after * share
 
 
+class FinalReturn(FinalAccuracy, kind="FinalReturn"):
+    """Of a policy, averaged over the honest clients' environments."""
+
+    NAME = "final return"
+    MEASURE = "return"
+
+
 class FinalLoss(Payoff, kind="FinalLoss"):
     """Minus the final loss. Above `bound` a model is simply broken, and the loss counts as that."""
 

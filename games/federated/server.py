@@ -17,18 +17,18 @@ def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
     """
     ordinary = (torch.linalg.vector_norm(updates, dim=2) < ORDINARY_LENGTH).all(dim=1).numpy()
     if ordinary.all() and len(orders.orders) == 1:
-        return _apply(orders.orders[0], updates, now)
+        return apply(orders.orders[0], updates, now)
     result = torch.zeros_like(updates[:, 0])
     for order in orders.orders:
         usual = order.only(ordinary[order.rows])
         if len(usual.rows):
             at = torch.from_numpy(usual.rows)
-            result[at] = _apply(usual, updates.index_select(0, at), now)
+            result[at] = apply(usual, updates.index_select(0, at), now)
         for place in np.flatnonzero(~ordinary[order.rows]):
             row = int(order.rows[place])
             finite = [update for update in updates[row] if update.isfinite().all()]
             if finite:
-                result[row] = _apply(order.only(np.array([place])), _stacked(finite), now)[0]
+                result[row] = apply(order.only(np.array([place])), _stacked(finite), now)[0]
     return result
 
 
@@ -42,7 +42,7 @@ def _stacked(updates: list[Tensor]) -> Tensor:
     return stack
 
 
-def _apply(order: Order, updates: Tensor, now: Round) -> Tensor:
+def apply(order: Order, updates: Tensor, now: Round) -> Tensor:
     if not isinstance(order.tactic, Rule):
         raise TypeError(f"The defender played {order.tactic.label}, which is no rule.")
     return order.tactic.aggregate(updates, order.knobs, Server(now, order.rows))

@@ -1,13 +1,28 @@
 """What the clients learn. Rules and attacks see it only as vectors of weights and updates."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 from torch import Tensor
 
 from double_oracle.arrays import Integers
+from double_oracle.heterogeneity.subjects import States
 from double_oracle.luck import Luck
 from double_oracle.settings import Settings
+
+
+class Cohort:
+    """The clients of one batch of episodes. A task whose clients remember anything extends it."""
+
+    def __init__(self, federation: "Federation") -> None:
+        self._federation = federation
+
+    def updates(
+        self, weights: Tensor, clients: Integers, luck: Luck
+    ) -> tuple[Tensor, Mapping[str, Tensor]]:
+        """One round's `client_updates`, and any figures about them for the reports."""
+        return self._federation.client_updates(weights, clients, luck), {}
 
 
 class Federation(ABC):
@@ -15,11 +30,13 @@ class Federation(ABC):
 
     rate: the learning rate of every step below.
     last_layer: where the model's output layer lies among the parameters.
+    state_names: the dimensions of a client's states, if it acts in an environment.
     """
 
     fingerprint: str
     rate: float
     last_layer: slice
+    state_names: tuple[str, ...] = ()
 
     @abstractmethod
     def initial(self, luck: Luck) -> Tensor:
@@ -61,12 +78,31 @@ class Federation(ABC):
     def loss(self, weights: Tensor, *, test: bool) -> Tensor:
         """The loss on the same data: [episodes]."""
 
+    def cohort(self, episodes: int) -> Cohort:
+        return Cohort(self)
+
+    def client_name(self, client: int) -> str:
+        return str(client)
+
+    def label_counts(self) -> Integers | None:
+        """[clients, classes], if its clients hold labelled examples."""
+        return None
+
+    def walk(self, weights: Tensor, client: int, luck: Luck) -> States:
+        """An episode of one policy for each stream. Is needed only with `state_names`."""
+        raise NotImplementedError
+
     def while_attacker_trains(self) -> Self:
         """The federation in which episode numbers count the attacker's training episodes."""
         return self
 
 
 class Task(Settings, ABC):
+    """MEASURES: what a payoff may be about. FLIPS: what a flipped client turns around."""
+
+    MEASURES: ClassVar[tuple[str, ...]] = ("accuracy", "loss")
+    FLIPS: ClassVar[str] = "labels"
+
     @abstractmethod
     def deal(self, clients: int, malicious: int) -> Federation:
         """Clients are numbered from 0, and the first `malicious` of them are the attacker's."""

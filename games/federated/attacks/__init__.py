@@ -4,7 +4,7 @@ from .base import Attack
 from .bounded import MinMax, MinSum
 from .fang import FangKrum, FangMedian
 from .intel import Intel, Knowledge
-from .label_flip import LabelFlip
+from .label_flip import LabelFlip, NegatedRewards
 from .mimic import Mimic
 from .noise import GaussianNoise
 from .reversal import ExplicitBoosting, Reversal
@@ -25,6 +25,7 @@ __all__ = [
     "Mimic",
     "MinMax",
     "MinSum",
+    "NegatedRewards",
     "NoAttack",
     "Reversal",
     "SignFlip",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -14,6 +14,10 @@ from .intel import Intel, Knowledge
 
 
 class Attack(Tactic, ABC):
+    """FLIPS: what the task's clients must be able to turn around, if it needs that."""
+
+    FLIPS: ClassVar[str | None] = None
+
     @abstractmethod
     def craft(self, intel: Intel, knobs: Knobs) -> Tensor | None:
         """What the malicious clients send. None is their honest work.

@@ -16,6 +16,7 @@ from .intel import Intel
 class LabelFlip(Attack, kind="LabelFlip"):
     """Each client trains on its shard with the classes reversed, and sends `gain` times that."""
 
+    FLIPS = "labels"
     KNOBS = ("gain",)
     gain: Positive = 1.0
 
@@ -41,3 +42,16 @@ class LabelFlip(Attack, kind="LabelFlip"):
 
     def words(self, knobs: Mapping[str, str]) -> str:
         return f"Label flip with gain {knobs['gain']}"
+
+
+class NegatedRewards(LabelFlip, kind="NegatedRewards"):
+    """Each client learns its policy for minus its rewards, and sends `gain` times that."""
+
+    FLIPS = "rewards"
+
+    @property
+    def label(self) -> str:
+        return "negated-rewards"
+
+    def words(self, knobs: Mapping[str, str]) -> str:
+        return f"Negated rewards with gain {knobs['gain']}"

@@ -27,7 +27,7 @@ def each(chosen):
 
 
 def test_each_kind_has_its_own_label_and_tunes_a_range_around_its_default():
-    assert len({kind().label for kind in KINDS}) == 13
+    assert len({kind().label for kind in KINDS}) == 14
     for attack in (kind() for kind in KINDS):
         assert re.fullmatch(r"[a-z]+(-[a-z]+)*", attack.label)
         assert attack.strengths().keys() == attack.knobs.keys()

@@ -1,0 +1,171 @@
+"""Compares a config's clients or a run's strategies, and saves each comparison as it ends."""
+
+import argparse
+import io
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from double_oracle.cli.starting import load_experiment, new_folder
+from double_oracle.config import render
+from double_oracle.errors import UserError, suggest
+from double_oracle.executors import open_executor
+from double_oracle.executors.threads import one_thread
+from double_oracle.heterogeneity.comparing import Comparison, compare_states, compare_vectors
+from double_oracle.heterogeneity.subjects import ClientWalker, StrategyWalker, Walker, WithClients
+from double_oracle.lab import Lab
+from double_oracle.luck import derive
+from double_oracle.reporting import comparisons, drawing, events, wording
+from double_oracle.reporting.terminal import Terminal, tensorboard_command
+from double_oracle.sides import Side
+from double_oracle.store import files
+from double_oracle.store.saved import SavedRun
+
+_STEPS = {"clients": 20_000, "strategies": 4000, "quick": 200}
+
+
+class _Result(NamedTuple):
+    name: str
+    title: str
+    found: Comparison
+    advice: str = ""
+
+
+def main(arguments: argparse.Namespace) -> None:
+    out = new_folder(arguments, prefix="heterogeneity-", named_after=arguments.run)
+    run = arguments.run and SavedRun(arguments.run, trust=arguments.trust_pickles)
+    experiment = run.experiment if run else load_experiment(arguments)
+    seed = derive(experiment.seed if arguments.seed is None else arguments.seed, "heterogeneity")
+    data: dict[str, object] = {}
+    with open_executor(experiment.game, arguments.workers) as executor, Terminal() as terminal:
+        lab = Lab(game=experiment.game, executor=executor, progress=terminal.progress)
+        if run:
+            results = _strategies(lab, run, arguments, seed)
+        else:
+            results = _clients(lab, out, arguments, seed)
+        for result in results:
+            data[result.name] = comparisons.as_data(result.found)
+            files.write(out / "config.gin", render(experiment).encode())
+            files.write(out / "heterogeneity.json", files.as_json(data))
+            _save(out, result)
+            terminal.heading(f"{result.title}: cosine similarity, in percent")
+            terminal.block(comparisons.lines(result.found))
+            if result.advice:
+                terminal.warn(result.advice)
+        if arguments.quick:
+            terminal.warn(wording.QUICK)
+        terminal.heading(f"Saved in {out}. For the heat maps, open its PNG files or run:")
+        terminal.command(tensorboard_command(out))
+
+
+def _clients(lab: Lab, out: Path, arguments: argparse.Namespace, seed: int) -> Iterator[_Result]:
+    game = lab.game
+    if not isinstance(game, WithClients):
+        raise UserError(
+            f"{game.name} has no clients. Give a run folder, to compare its strategies."
+        )
+    names, states = game.client_names(), game.state_names()
+    if not states and (arguments.dimensions or arguments.bin_width or arguments.steps):
+        raise UserError("These clients have no states for --dimensions, --bin-width or --steps.")
+    _chosen(states, arguments.dimensions)
+    with one_thread():
+        if arguments.policy == "trained":
+            lab.progress("training the policy", 0, 1)
+        policy = game.policy(seed, trained=arguments.policy == "trained")
+    if arguments.policy not in (None, "untrained", "trained"):
+        policy = _read_policy(Path(arguments.policy), len(policy))
+    content = io.BytesIO()
+    np.save(content, policy)
+    files.write(out / "policy.npy", content.getvalue())
+    if states:
+        walkers = [ClientWalker(name=x, client=i, policy=policy) for i, x in enumerate(names)]
+        yield _Result(
+            "states", "The clients' states", *_visit(lab, walkers, states, arguments, seed)
+        )
+    with one_thread():
+        found = game.vectors(policy, seed)
+    for name, vectors in found.items():
+        yield _Result(name, f"The clients' {name}", compare_vectors(names, vectors))
+
+
+def _strategies(
+    lab: Lab, run: SavedRun, arguments: argparse.Namespace, seed: int
+) -> Iterator[_Result]:
+    if not run.record.history:
+        raise UserError(f"{run.path} has no completed epoch yet. Continue it with --resume.")
+    equilibrium = run.population.mixtures(run.record.history[-1].equilibrium)
+    sides = [Side(arguments.side)] if arguments.side else list(filter(lab.game.takes_part, Side))
+    spaces = {side: lab.game.seats(side).observation for side in sides}
+    states = {side: x.names or [str(i) for i in range(x.size)] for side, x in spaces.items()}
+    for side, names in states.items():
+        try:
+            _chosen(names, arguments.dimensions)
+        except UserError as error:
+            raise UserError(f"For the {side}, {error} To compare one side, give --side.") from None
+    for side, names in states.items():
+        walkers = [
+            StrategyWalker(name=x.name, player=x, opponent=equilibrium[side.other])
+            for x in run.population[side]
+        ]
+        found = _visit(lab, walkers, names, arguments, derive(seed, side))
+        yield _Result(side, f"What the {side}'s strategies see", *found)
+
+
+def _visit(
+    lab: Lab,
+    walkers: Sequence[Walker],
+    names: Sequence[str],
+    arguments: argparse.Namespace,
+    seed: int,
+) -> tuple[Comparison, str]:
+    usual = _STEPS["quick" if arguments.quick else "strategies" if arguments.run else "clients"]
+    width, dimensions = arguments.bin_width or 1.0, _chosen(names, arguments.dimensions)
+    found = compare_states(
+        lab, walkers, dimensions=dimensions, width=width, steps=arguments.steps or usual, seed=seed
+    )
+    return found, comparisons.advice(found, width, list(dimensions))
+
+
+def _chosen(names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
+    """Each is a name, or a number from 0. With none wanted, all are."""
+    places = {str(i): i for i in range(len(names))} | {x: i for i, x in enumerate(names)}
+    for name in wanted:
+        if name not in places:
+            raise UserError(f"--dimensions {name!r} is no dimension. {suggest(name, names)}")
+    return {names[i]: i for i in ([places[x] for x in wanted] or range(len(names)))}
+
+
+def _read_policy(path: Path, size: int) -> np.ndarray:
+    try:
+        policy = np.load(io.BytesIO(files.read(path)), allow_pickle=False)
+    except UserError as error:
+        raise UserError(f"--policy takes untrained, trained or a .npy file. {error}") from None
+    except Exception:  # Damaged bytes can raise nearly anything.
+        policy = None
+    if not isinstance(policy, np.ndarray) or policy.dtype.kind not in "fiu":
+        raise UserError(f"--policy {path} is not a .npy file of numbers, such as policy.npy.")
+    if policy.shape != (size,) or not np.isfinite(policy).all():
+        raise UserError(
+            f"--policy {path} has the shape {policy.shape}, and this config needs {size:,} finite "
+            "weights in one row. Give the config that it was trained with."
+        )
+    return policy.astype(np.float32)
+
+
+def _save(out: Path, result: _Result) -> None:
+    name, title, found, _ = result
+    arrays = io.BytesIO()
+    np.savez_compressed(arrays, **dict[str, Any](found.arrays, names=np.array(found.names)))
+    files.write(out / f"{name}.npz", arrays.getvalue())
+    for kind, matrix in (("cosine", found.cosine), ("variation", found.variation)):
+        if matrix is not None:
+            files.write(
+                out / f"{name}-{kind}.csv", comparisons.as_csv(found.names, matrix).encode()
+            )
+    with drawing.style():
+        picture = events.picture(f"heterogeneity/{name}", comparisons.heat_map(title, found))
+    files.write(out / f"{name}.png", picture.image.encoded_image_string)
+    events.write_run(out / "tensorboard" / name, time.time(), {}, [picture])

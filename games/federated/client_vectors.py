@@ -1,0 +1,34 @@
+"""What sets clients apart, as one vector each: their labels and their updates."""
+
+import numpy as np
+from torch import Tensor
+
+from double_oracle.arrays import Floats
+from double_oracle.heterogeneity.subjects import Vectors
+from double_oracle.luck import Luck, derive
+
+from .task import Federation
+
+# A larger model's updates are compared on a random sample of so many coordinates.
+_MOST_COORDINATES = 100_000
+
+
+def client_vectors(
+    federation: Federation, clients: int, weights: Tensor, seed: int
+) -> dict[str, Vectors]:
+    """The noise in labels is that of drawing as many anew. In updates it is another batch's."""
+    rng, found = np.random.default_rng(derive(seed, "vectors")), {}
+    if (counts := federation.label_counts()) is not None:
+        sizes = counts.sum(axis=1)
+        shares = counts / sizes[:, None]
+        first, second = rng.multinomial(sizes, shares, (2, clients)) / sizes[:, None]
+        found["labels"] = Vectors(shares, first, second, shares=True)
+    places = np.sort(rng.choice(len(weights), min(len(weights), _MOST_COORDINATES), replace=False))
+
+    def update(client: int, purpose: str) -> Floats:
+        luck = Luck(derive(seed, purpose), [client])
+        sent = federation.client_updates(weights[None], np.array([[client]]), luck)
+        return np.asarray(sent[0, 0].nan_to_num(0, 0, 0).numpy()[places])
+
+    first, second = (np.array([update(i, x) for i in range(clients)]) for x in ("first", "second"))
+    return found | {"updates": Vectors(first, first, second, shares=False)}
