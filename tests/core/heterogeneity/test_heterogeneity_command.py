@@ -80,9 +80,9 @@ def test_a_trained_policy_is_saved_and_can_be_given_again(measure):
 
 def test_on_reacher_neighbouring_cells_are_more_alike_than_distant_ones(measure):
     pytest.importorskip("mujoco", reason="the mujoco extra is not installed")
-    cells = "--set=Reacher.cells=[(1, 3), (1, 4), (6, 3), (6, 4), (3, 6), (4, 6), (3, 1), (4, 1), (3, 3), (4, 4)]"
+    cells = [(1, 3), (1, 4), (6, 3), (6, 4), (3, 6), (4, 6), (3, 1), (4, 1), (3, 3), (4, 4)]
     flags = ["--config=fed_rl_reacher", "--quick", "--steps=1000", "--bin-width=2"]
-    measure(*flags, "--set=Federated.clients=10", cells)
+    measure(*flags, "--set=Federated.clients=10", f"--set=Reacher.cells={cells}")
     matrix = matrix_in(measure.out / "states-cosine.csv")
     near, far = matrix[[0, 2, 4, 6], [1, 3, 5, 7]], matrix[[0, 1, 4, 5], [2, 3, 6, 7]]
     assert near.min() > far.max() + 0.1

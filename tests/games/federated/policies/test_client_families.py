@@ -113,7 +113,8 @@ def test_a_cheetahs_gravity_is_its_own_and_nothing_carries_over(gymnasium):
 
 @pytest.mark.parametrize("missing", ["gymnasium", "mujoco"])
 def test_without_the_extra_a_config_says_how_to_install_it(missing, tmp_path):
-    code = f"import sys; sys.modules['{missing}'] = None; import double_oracle.cli as c; sys.exit(c.main())"
+    code = f"import sys; sys.modules['{missing}'] = None; "
+    code += "from double_oracle.cli import main; sys.exit(main())"
     flags = ["--config=fed_rl_reacher", f"--out={tmp_path / 'run'}"]
     done = subprocess.run([sys.executable, "-c", code, *flags], capture_output=True, text=True)
     assert done.returncode == 2
