@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from markdown_table import header, row
 from timed_runs import ROOT, lab_for, run_of, shown
 
@@ -40,8 +41,8 @@ FAMILIES = {
 
 def learning(options):
     """Plain averaging with no attack, on the test starts."""
-    header("Family", "Spread", "Return, by seed", "KL / global target, by seed")
-    for config, spread in [(x, y) for x in options.configs for y in (1, 0)]:
+    header("Family", "Spread", "Return, by seed", "Local KL / target", "Global KL / target")
+    for config, spread in [(x, y) for x in options.configs for y in options.learning_spreads]:
         game = load(Experiment, [config], bindings=[f"{FAMILIES[config]}.spread = {spread}"]).game
         game = game.replace(measure_every=game.rounds, count_rejections=False).held_out()
         players = {DEFENDER: Always(tactic=Mean()), ATTACKER: game.passive()}
@@ -50,12 +51,17 @@ def learning(options):
         }
         with open_executor(game, options.workers) as executor:
             found = [x.measures for x in lab_for(game, executor).play("", plays).values()]
-        target, late = game.task.learner.global_target, slice(game.rounds // 2, None)
+        firsts = (torch.from_numpy(game.policy(x, trained=False))[None] for x in options.seeds)
+        untrained = [float(game.federation.score(x, test=True)) for x in firsts]
+        learner, late = game.task.learner, slice(game.rounds // 2, None)
+        targets = {"local KL": learner.local_target, "global KL": learner.global_target}
         row(
             FAMILIES[config],
             spread,
-            ", ".join(f"{x['return'][0]:.2f} → {x['return'][-1]:.2f}" for x in found),
-            ", ".join(f"{x['global KL'][late].mean() / target:.1f}" for x in found),
+            ", ".join(
+                f"{x:.2f} → {y['return'][-1]:.2f}" for x, y in zip(untrained, found, strict=True)
+            ),
+            *(", ".join(f"{x[k][late].mean() / y:.1f}" for x in found) for k, y in targets.items()),
         )
 
 
@@ -92,11 +98,9 @@ def similarity(options):
 def memory(options):
     """Two clients of HalfCheetah on the default grid, where nearly every state is a new bin."""
     header("Steps a rollout", "Peak MB", "Seconds")
-    few = [f"--set=Federated.{x}" for x in ("clients=2", "per_round=2", "malicious=0")]
-    few += ["--set=Federated.defender_controls=[]", "--set=Experiment.defender=None"]
     for steps in (10_000, 100_000, 1_000_000):
         began = time.monotonic()
-        peak = measured("fed_rl_halfcheetah", f"--steps={steps}", *few)[2]
+        peak = measured("fed_rl_halfcheetah", f"--steps={steps}", "--clients=2")[2]
         row(f"{steps:,}", f"{peak:.0f}", f"{time.monotonic() - began:.0f}")
 
 
@@ -163,6 +167,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--configs", nargs="+", default=list(FAMILIES), help="for learning")
+    parser.add_argument("--learning-spreads", type=float, nargs="+", default=[1, 0])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--spreads", type=float, nargs="+", default=[0, 0.25, 0.5, 1])
     parser.add_argument("--workers", type=int)

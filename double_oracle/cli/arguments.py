@@ -199,6 +199,7 @@ def _heterogeneity(add: _Add) -> None:
     add("run", type=Path, nargs="?", metavar="RUN", help="compare this run's strategies")
     _start(add)
     add("--side", choices=("defender", "attacker"), help="of a run (default: both)")
+    add("--clients", type=_count, metavar="N", help="compare only a config's first so many")
     add("--policy", metavar="FILE", help="untrained (the default), trained, or a saved policy.npy")
     add("--steps", type=_count, metavar="N", help="in each rollout (20,000; for a run 4,000)")
     add("--bin-width", type=_positive, metavar="X", help="in pooled standard deviations (1)")
@@ -216,7 +217,9 @@ def _heterogeneity(add: _Add) -> None:
 def _check_subjects(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     if bool(arguments.run) == bool(arguments.config):
         parser.error("give either --config NAME for its clients, or a RUN for its strategies.")
-    for name in ("set", "policy") if arguments.run else ("side",):
+    if (arguments.bin_width or 1) < 0.01:
+        parser.error("--bin-width must be at least 0.01.")
+    for name in ("set", "policy", "clients") if arguments.run else ("side",):
         if getattr(arguments, name):
             parser.error(f"--{name} cannot go with {'a run' if arguments.run else '--config'}.")
 

@@ -67,7 +67,7 @@ def _clients(lab: Lab, out: Path, arguments: argparse.Namespace, seed: int) -> I
         raise UserError(
             f"{game.name} has no clients. Give a run folder, to compare its strategies."
         )
-    names, states = game.client_names(), game.state_names()
+    names, states = game.client_names()[: arguments.clients], game.state_names()
     if not states and (arguments.dimensions or arguments.bin_width or arguments.steps):
         raise UserError("These clients have no states for --dimensions, --bin-width or --steps.")
     _chosen(states, arguments.dimensions)
@@ -79,16 +79,18 @@ def _clients(lab: Lab, out: Path, arguments: argparse.Namespace, seed: int) -> I
         policy = _read_policy(Path(arguments.policy), len(policy))
     content = io.BytesIO()
     np.save(content, policy)
-    files.write(out / "policy.npy", content.getvalue())
+    if arguments.policy == "trained":  # It may have taken long.
+        files.write(out / "policy.npy", content.getvalue())
     if states:
         walkers = [ClientWalker(name=x, client=i, policy=policy) for i, x in enumerate(names)]
         yield _Result(
             "states", "The clients' states", *_visit(lab, walkers, states, arguments, seed)
         )
     with one_thread():
-        found = game.vectors(policy, seed)
+        found = game.vectors(policy, seed, len(names))
     for name, vectors in found.items():
-        yield _Result(name, f"The clients' {name}", compare_vectors(names, vectors))
+        yield _Result(name, f"The clients' {name}", compare_vectors(names, vectors), vectors.note)
+    files.write(out / "policy.npy", content.getvalue())
 
 
 def _strategies(
@@ -147,7 +149,7 @@ def _read_policy(path: Path, size: int) -> np.ndarray:
         policy = None
     if not isinstance(policy, np.ndarray) or policy.dtype.kind not in "fiu":
         raise UserError(f"--policy {path} is not a .npy file of numbers, such as policy.npy.")
-    if policy.shape != (size,) or not np.isfinite(policy).all():
+    if policy.shape != (size,) or not (abs(policy) < np.finfo(np.float32).max).all():
         raise UserError(
             f"--policy {path} has the shape {policy.shape}, and this config needs {size:,} finite "
             "weights in one row. Give the config that it was trained with."

@@ -20,6 +20,8 @@ from .visits import Grid, Moments, Visits
 _PILOT_STEPS = 2000
 # The most numbers in one batch of states.
 _AT_ONCE = 400_000
+# Below this noise floor, a ratio to it is itself mostly noise.
+_LEAST_FLOOR = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,7 @@ class Comparison:
     def heterogeneity(self) -> float | None:
         """0 for subjects that differ by noise alone, and 1 for those with nothing in common."""
         between, floor = self.between(self.cosine), float(self.floor.mean())
-        return None if between is None or floor <= 0 else 1 - between / floor
+        return None if between is None or floor < _LEAST_FLOOR else 1 - between / floor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,13 +26,14 @@ class States(NamedTuple):
 class Vectors(NamedTuple):
     """Each field is [clients, size]. `first` and `second` differ by noise alone.
 
-    shares: whether each vector is a distribution.
+    shares: whether each vector is a distribution. note: what a reader must know of that noise.
     """
 
     values: Floats
     first: Floats
     second: Floats
     shares: bool
+    note: str = ""
 
 
 class WithClients(Game, ABC):
@@ -46,8 +47,8 @@ class WithClients(Game, ABC):
         """The weights at the start or at the end of an episode without attack."""
 
     @abstractmethod
-    def vectors(self, policy: np.ndarray, seed: int) -> Mapping[str, Vectors]:
-        """By name, whatever sets its clients apart besides their states."""
+    def vectors(self, policy: np.ndarray, seed: int, clients: int) -> Mapping[str, Vectors]:
+        """By name, whatever sets its first so many clients apart besides their states."""
 
     @abstractmethod
     def state_names(self) -> Sequence[str]:

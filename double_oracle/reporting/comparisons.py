@@ -14,6 +14,7 @@ from double_oracle.reporting import drawing
 
 # Below this, noise hides much of any difference.
 LOW_FLOOR = 0.8
+_CROWDED = 0.9
 _MOST_PRINTED = 16
 _MOST_NAMED = 32
 
@@ -33,6 +34,8 @@ def lines(found: Comparison) -> list[str]:
         text.append(f"Mean similarity: {between:.3f}")
     if found.heterogeneity is not None:
         text.append(f"Heterogeneity, 1 - similarity / floor: {found.heterogeneity:z.3f}")
+    elif between is not None:
+        text.append("Heterogeneity: unknown, since a subject is hardly like itself")
     if (data := as_data(found))["variation"] is not None:
         text.append(
             f"Total variation: {data['variation']:.3f}, with {data['variation_floor']:.3f} of noise"
@@ -41,7 +44,11 @@ def lines(found: Comparison) -> list[str]:
 
 
 def advice(found: Comparison, width: float, dimensions: Sequence[str]) -> str:
-    """For a grid that is too fine, and otherwise nothing."""
+    """For a grid that is too fine or too coarse, and otherwise nothing."""
+    bins, frequencies = found.arrays["bins"], found.arrays["frequencies"]
+    heavy = bins[frequencies > _CROWDED]
+    if len(heavy) == len(found.names) > 1 and (heavy == heavy[0]).all():
+        return f"One bin holds nearly every visit. Try a finer grid with --bin-width {width / 2:g}."
     if found.floor.mean() >= LOW_FLOOR and not found.dropped:
         return ""
     problem = "two rollouts of one subject share few of them, and the noise floor is low"

@@ -21,7 +21,8 @@ def responses(record: Record) -> str:
 
 def verdict(record: Record, verdict: Verdict) -> str:
     words = wording.why_it_stopped(record, verdict), wording.certainty(record)
-    shown = tables.answer(record, verdict), tables.worst_attacks(verdict), tables.appraised(verdict)
+    details = tables.worst_attacks, tables.last_measures, tables.appraised
+    shown = tables.answer(record, verdict), *(table(verdict) for table in details)
     return "\n\n".join([*map(_escape, words), *(_table(x) for x in shown if x.rows)])
 
 

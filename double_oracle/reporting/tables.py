@@ -185,3 +185,24 @@ def appraisals(by_defence: Mapping[str, Mapping[str, float]]) -> Table:
 
 def appraised(verdict: Verdict) -> Table:
     return appraisals({name: x.appraisal for name, x in wording.standings(verdict).items()})
+
+
+def last_measures(verdict: Verdict) -> Table:
+    """Has no rows for a game with a single measure, which is then its payoff."""
+    columns = {
+        f"{defence}, {attack}": showing.measures
+        for defence, x in wording.standings(verdict).items()
+        for attack, showing in (("none", x.unattacked), ("worst", x.worst_case))
+        if showing
+    }
+    rows, names = [], list(verdict.opening.worst_case.measures)
+    for name in names if len(names) > 1 else ():
+        values = [float(x[name][-1]) if name in x else None for x in columns.values()]
+        number = Digits(max(abs(x or 0) for x in values) or 1.0).number
+        rows.append((name, *("" if x is None else number(x) for x in values)))
+    return Table(
+        title="The game's measures as held-out episodes ended, by defence and attack",
+        header=("", *(x.replace("equilibrium", "equil.") for x in columns)),
+        rows=rows,
+        figures=tuple(range(1, 1 + len(columns))),
+    )

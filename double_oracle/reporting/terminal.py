@@ -129,6 +129,7 @@ class Terminal:
         self.table(tables.against_yardsticks(record, most=MOST_RESPONSES))
         self.table(tables.against_scripts(record, most=MOST_RESPONSES, widest=MOST_SCRIPTS))
         self.table(tables.worst_attacks(record.verdict))
+        self.table(tables.last_measures(record.verdict))
         self.table(tables.appraised(record.verdict))
         self.table(tables.answer(record, record.verdict))
         self._say("")

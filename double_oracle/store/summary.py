@@ -87,5 +87,9 @@ def _standing(standing: Standing) -> dict[str, Any]:
         "unattacked": unattacked and settings_of(unattacked.payoff),
         "worst_case": settings_of(worst.payoff),
         "worst_attacker": settings_of(worst.attacker),
+        "measures": {
+            name: x and {measure: float(curve[-1]) for measure, curve in x.measures.items()}
+            for name, x in (("unattacked", unattacked), ("worst_case", worst))
+        },
         "appraisal": dict(standing.appraisal),
     }

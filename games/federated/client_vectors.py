@@ -4,6 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from double_oracle.arrays import Floats
+from double_oracle.errors import UserError
 from double_oracle.heterogeneity.subjects import Vectors
 from double_oracle.luck import Luck, derive
 
@@ -19,8 +20,8 @@ def client_vectors(
     """The noise in labels is that of drawing as many anew. In updates it is another batch's."""
     rng, found = np.random.default_rng(derive(seed, "vectors")), {}
     if (counts := federation.label_counts()) is not None:
-        sizes = counts.sum(axis=1)
-        shares = counts / sizes[:, None]
+        sizes = counts[:clients].sum(axis=1)
+        shares = counts[:clients] / sizes[:, None]
         first, second = rng.multinomial(sizes, shares, (2, clients)) / sizes[:, None]
         found["labels"] = Vectors(shares, first, second, shares=True)
     places = np.sort(rng.choice(len(weights), min(len(weights), _MOST_COORDINATES), replace=False))
@@ -28,7 +29,13 @@ def client_vectors(
     def update(client: int, purpose: str) -> Floats:
         luck = Luck(derive(seed, purpose), [client])
         sent = federation.client_updates(weights[None], np.array([[client]]), luck)
-        return np.asarray(sent[0, 0].nan_to_num(0, 0, 0).numpy()[places])
+        if not sent.isfinite().all():
+            raise UserError(f"Under this policy, client {client}'s update is not finite.")
+        return np.asarray(sent[0, 0].numpy()[places])
 
     first, second = (np.array([update(i, x) for i in range(clients)]) for x in ("first", "second"))
-    return found | {"updates": Vectors(first, first, second, shares=False)}
+    note = (
+        "This floor is another batch from the same shard. So small shards that differ only by "
+        "chance count as unlike, as they look to the server."
+    )
+    return found | {"updates": Vectors(first, first, second, False, note * bool(found))}

@@ -71,9 +71,10 @@ class Training(Episodes):
         )
 
     def _count(self, updates: Tensor, orders: Orders) -> Tensor:
-        honest = ~self.round.malicious
-        self._honest += honest.sum(axis=1)
-        self._rejected += (honest * rejected(updates, orders, self.round)).sum(axis=1)
+        shares = rejected(updates, orders, self.round)
+        counted = ~self.round.malicious & ~np.isnan(shares)
+        self._honest += counted.sum(axis=1)
+        self._rejected += shares.sum(axis=1, where=counted)
         return torch.from_numpy(self._rejected / np.maximum(self._honest, 1))
 
     def _with_momentum(self, updates: Tensor) -> Tensor:

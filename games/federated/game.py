@@ -176,8 +176,8 @@ class Federated(Auditable, WithClients, kind="Federated"):
         assert isinstance(match.episodes, Training)
         return match.episodes.round.weights[0].numpy()
 
-    def vectors(self, policy: np.ndarray, seed: int) -> Mapping[str, Vectors]:
-        return client_vectors(self.federation, self.clients, torch.from_numpy(policy), seed)
+    def vectors(self, policy: np.ndarray, seed: int, clients: int) -> Mapping[str, Vectors]:
+        return client_vectors(self.federation, clients, torch.from_numpy(policy), seed)
 
     def state_names(self) -> Sequence[str]:
         return self.federation.state_names

@@ -1,4 +1,7 @@
-"""Finds what a rule left out, by asking it again. So it works for any rule, the user's too."""
+"""Finds what a rule left out, by asking it again. So it works for the user's rules too.
+
+A rule must vary smoothly with the updates that it keeps: one that rounds them hides a nudge.
+"""
 
 import numpy as np
 import torch
@@ -10,14 +13,18 @@ from .round import Round
 from .server import apply
 from .tactics import Order, Orders
 
-# A share of the update's own size, and the share of that nudge below which nothing came through.
+# A share of the update's own size. Nothing came through if, for its size, the nudge had under
+# _NOTHING of the most effect that any had.
 _NUDGE = 1e-5
 _NOTHING = 1e-3
 
 
 def rejected(updates: Tensor, orders: Orders, now: Round) -> Floats:
     """For each update, the share of the result's coordinates that do not move when it is nudged:
-    [episodes, clients]. That is 0 or 1 for a rule that selects, and between for one that trims."""
+    [episodes, clients]. That is 0 or 1 for a rule that selects, and between for one that trims.
+
+    It is NaN where the server takes a step that no nudge moves, as a vote on signs does.
+    """
     finite = updates.isfinite().all(dim=2).numpy()
     shares = np.ones(finite.shape)
     for order in orders.orders:
@@ -30,12 +37,16 @@ def rejected(updates: Tensor, orders: Orders, now: Round) -> Floats:
 
 
 def _unmoved(updates: Tensor, order: Order, now: Round) -> Floats:
-    result, shares = apply(order, updates, now), np.empty(updates.shape[:2])
+    result, effects = apply(order, updates, now), torch.empty_like(updates)
     sizes = updates.square().mean(dim=2, keepdim=True).sqrt()
     nudges = _NUDGE * torch.where(sizes > 0, sizes, _NUDGE)
     for slot in range(updates.shape[1]):
         nudged = updates.clone()
         nudged[:, slot] += nudges[:, slot]
-        moves = (apply(order, nudged, now) - result).abs()
-        shares[:, slot] = (moves <= _NOTHING * nudges[:, slot]).double().mean(dim=1)
-    return shares
+        effects[:, slot] = (apply(order, nudged, now) - result).abs() / nudges[:, slot]
+    # An effect above 1 is a change of selection, which must not make the others look like none.
+    most = effects.amax(dim=(1, 2), keepdim=True).clamp(max=1)
+    shares = (effects <= _NOTHING * most).double().mean(dim=2)
+    return torch.where(
+        (most[:, 0] > 0) | ~result.any(dim=1, keepdim=True), shares, torch.nan
+    ).numpy()

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from double_oracle.cli import main
 
 COUNTER = itertools.count()
-POINT = ["--config=fed_rl", "--steps=3000", "--set=Federated.clients=10"]
+POINT = ["--config=fed_rl", "--steps=3000", "--clients=10"]
 
 
 @pytest.fixture
@@ -72,6 +72,15 @@ def test_a_fine_grid_is_warned_of_and_both_remedies_raise_the_floor(measure, cap
         assert measure(*fine, *remedy)["states"]["noise_floor"] > low + 0.2
 
 
+def test_a_coarse_grid_is_warned_of_and_noise_gives_no_figure(measure, capsys):
+    tiny = ["--set=PolicyLearning.steps=16", "--set=PolicyLearning.hidden=[64]"]
+    found = measure(*POINT, *tiny, "--set=PointReacher.spread=0", "--bin-width=20")
+    assert found["updates"]["heterogeneity"] is None
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "finer grid with --bin-width 10" in printed
+    assert "Heterogeneity: unknown" in printed
+
+
 def test_a_trained_policy_is_saved_and_can_be_given_again(measure):
     untrained, trained = measure(*POINT), measure(*POINT, "--policy=trained")
     assert measure(*POINT, f"--policy={measure.out / 'policy.npy'}") == trained
@@ -126,12 +135,14 @@ def test_a_runs_strategies_are_compared_by_what_they_see(measure, tmp_path):
         (["--config=fed_rl", "--dimensions", "goal_x"], "Did you mean goal x"),
         (["--config=fed_rl", "--policy=missing.npy"], "untrained, trained or a .npy"),
         (["--config=fed_rl", "--policy=short.npy"], "needs 12 finite weights"),
+        (["--config=fed_rl", "--policy=huge.npy"], "needs 12 finite weights"),
         (["--config=fed_rl", "--policy=text.npy"], "not a .npy file"),
         (["nowhere"], "not a run folder"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_no_folder(flags, words, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    np.save("huge.npy", np.full(12, 1e39))
     np.save("short.npy", np.zeros(3))
     (tmp_path / "text.npy").write_text("1, 2")
     assert main(["heterogeneity", "--workers=1", "--out=out", *flags]) == 2

@@ -8,7 +8,14 @@ from double_oracle.cli import main
 from double_oracle.config import load
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment
-from double_oracle.games.federated import Always, Federated, FinalAccuracy, FinalReturn, rules
+from double_oracle.games.federated import (
+    Always,
+    Federated,
+    FinalAccuracy,
+    FinalReturn,
+    custom,
+    rules,
+)
 from double_oracle.games.federated.attacks import IPM, LabelFlip, NegatedRewards, NoAttack, SignFlip
 from double_oracle.games.federated.policies import PointReacher
 from double_oracle.luck import Luck
@@ -18,6 +25,11 @@ from double_oracle.simulation import simulate
 GAME = load(Experiment, ["fed_rl"]).game.replace(count_rejections=False)
 SHORT = GAME.replace(rounds=2, count_rejections=True, task=GAME.task.replace(steps=32))
 PLAIN = [getattr(rules, x) for x in rules.__all__ if x not in ("Rule", "Server")]
+
+
+@custom.rule
+def sign_vote(updates):
+    return 0.02 * updates.sign().mean(dim=0)
 
 
 def played(game, rule=None, attack=None, episodes=range(3)):
@@ -51,6 +63,10 @@ def test_each_penalty_holds_its_divergence_near_its_target(kind, target):
     settings = {f"{kind}_target": target, off: 0, "epsilon": 10 * target, "learning_rate": 0.004}
     held = played(with_learner(epochs=20, **settings), episodes=range(2)).measures[f"{kind} KL"]
     assert target / 2 < held[10:].mean() < target * 2.5
+
+
+def test_the_shipped_game_keeps_its_divergence_within_twice_the_target():
+    assert 0.05 / 2 < played(GAME).measures["global KL"][5:].mean() < 0.05 * 2
 
 
 def test_without_penalties_the_divergence_is_far_above_those_targets():
@@ -103,7 +119,9 @@ def test_every_rule_gives_a_finite_return_under_a_ruinous_attack(rule, attack):
     ("rule", "share"),
     [
         (rules.Mean(), 0),
-        (rules.Clipped(rule=rules.Mean(), norm=1e-2), 0),
+        (rules.Clipped(rule=rules.Mean(), norm=1e-6), 0),
+        (rules.CenteredClipping(tau=1e-4), 0),
+        (sign_vote(), 0),
         (rules.Krum(), 0.9),
         (rules.Krum(keep=7), 0.3),
         (rules.Median(), 0.8),
@@ -161,7 +179,7 @@ def test_what_belongs_to_another_task_is_refused(build, words):
 
 
 @pytest.mark.parametrize("config", ["fed_rl", "fed_rl_reacher", "fed_rl_halfcheetah"])
-def test_a_config_runs_and_resumes(config, tmp_path):
+def test_a_config_runs_and_reports_rejections(config, tmp_path, capsys):
     if config != "fed_rl":
         pytest.importorskip("mujoco", reason="the mujoco extra is not installed")
     flags = [f"--config={config}", "--quick", "--workers=1", "--epochs=1"]
@@ -174,3 +192,5 @@ def test_a_config_runs_and_resumes(config, tmp_path):
         "mean",
     )
     assert len({*summary["payoffs"]["defender"][0]}) > 2
+    assert summary["final"]["opening"]["measures"]["unattacked"]["honest rejected"] == 0
+    assert "honest rejected" in capsys.readouterr().out
