@@ -29,6 +29,6 @@ $(BIN)/python:
 
 # The tests read only the peers' arithmetic. Their own dependencies are large, and clash with ours.
 .venv/.tools: .venv/.product
-	$(INSTALL) -e '.[dev,mujoco,openspiel]'
+	$(INSTALL) -e '.[dev,mujoco,openspiel,ray]'
 	$(INSTALL) --no-deps byzfl flwr
 	@touch $@

@@ -156,7 +156,7 @@ def draw(points):
         axes.errorbar(*zip(*found, strict=True), marker="o", ms=4, color=colour, label=label)
     for axes, title in ((value, "Final return"), (rejected, "Share of honest updates rejected")):
         axes.set(title=title, xlabel="measured heterogeneity of the clients' states")
-        axes.legend()
+        axes.legend(borderaxespad=1)
     rejected.set_ylim(0, 1)
     return figure
 

@@ -1,6 +1,7 @@
 """The errors that blame the input rather than the program."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -17,6 +18,16 @@ class SettingError(UserError):
 
     def __str__(self) -> str:
         return f"{self.owner}.{self.setting} {self.problem}"
+
+
+class NoRoom(UserError):
+    """A file could not be written for lack of space."""
+
+
+def unwritable(path: object, error: OSError) -> UserError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return NoRoom(f"{path} cannot be written: {error.strerror}. Free some space there.")
+    return UserError(f"{path} cannot be written: {error.strerror}.")
 
 
 def near_match(name: str, known: Iterable[str]) -> str:

@@ -26,6 +26,7 @@ class Experiment(Settings, kind="Experiment"):
     trained_defences: oracles whose responses to the opening attackers come first among the opening
         defenders. The first of them is then the opening defence.
     scheme: how their responses build on earlier ones.
+    candidates: how many responses a side trains at once, from different seeds. The best is tried.
     tuner: the oracle with which an audit tunes each scripted attack's strength.
     sampling: which cells get all of `cell_episodes`.
     selection: which equilibrium to report when there are several.
@@ -43,6 +44,7 @@ class Experiment(Settings, kind="Experiment"):
     attacker: Oracle | None
     trained_defences: tuple[Oracle, ...] = ()
     scheme: Scheme = Afresh()
+    candidates: Annotated[Count, Quick(2)] = 1
     tuner: Oracle | None = None
     meta_solver: MetaSolver = Nash()
     sampling: Sampling = Even()

@@ -45,7 +45,7 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
         alone = [training[side] / experiment.oracles[side].cores for side in sides]
         return max([sum(training[side] for side in sides) / workers, *alone])
 
-    each_turn = together(list(training))
+    each_turn = together(list(training) * experiment.candidates)
     final = together([Side.ATTACKER] * 2 * (Side.ATTACKER in training))
     return pace * episodes * game.horizon / workers + first + turns * each_turn + final
 

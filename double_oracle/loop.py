@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from double_oracle.arrays import Floats
+from double_oracle.candidates import best_responses
 from double_oracle.deviations import play_deviations
 from double_oracle.empirical import Cell, EmpiricalGame, Samples
 from double_oracle.exact import ExactGame
@@ -111,9 +112,7 @@ class Loop:
             )
             for side, oracle in self.experiment.oracles.items()
         }
-        stage = f"epoch {self.number}: training responses"
-        responses = dict(self.lab.respond(stage, self.experiment.scheme, jobs))
-        return {side: responses[side] for side in jobs}
+        return best_responses(self.experiment, self.lab, f"epoch {self.number}", jobs)
 
     def _admit(self, responses: Mapping[Side, Response]) -> tuple[dict[Side, Trial], list[Entry]]:
         scripts = {side: self.experiment.game.yardsticks(side) for side in responses}

@@ -249,6 +249,13 @@ def _work(add: _Add) -> None:
         help="override one setting, as in TD3.steps=20000; repeatable",
     )
     add("--workers", type=_count, metavar="N", help="processes (default: one a core, at most 8)")
+    add("--cluster", metavar="ADDRESS", help="run jobs on Ray: HOST:PORT, auto, or local")
+    add(
+        "--job-timeout",
+        type=functools.partial(_positive, what="a number of seconds"),
+        metavar="SECONDS",
+        help="start a job again if it takes longer (default: if it idles for 2 minutes)",
+    )
     add(
         "--import",
         action="append",

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from double_oracle.audit import Audit, audit
 from double_oracle.auditable import Auditable
-from double_oracle.cli.starting import load_experiment, new_folder
+from double_oracle.cli.starting import executor_for, load_experiment, new_folder
 from double_oracle.config import render
 from double_oracle.config.calls import build_call
 from double_oracle.errors import UserError
-from double_oracle.executors import open_executor
 from double_oracle.forecast import forecast_audit
 from double_oracle.lab import Lab
 from double_oracle.opening import train_defences
@@ -37,7 +36,7 @@ def main(arguments: argparse.Namespace) -> None:
     defences = _defences(game, arguments.defence, trust=arguments.trust_pickles)
 
     found: list[Audit] = []
-    with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
+    with executor_for(game, arguments) as executor, Terminal() as terminal:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
         if not arguments.defence:
             defences[:0] = [(entry, []) for entry in train_defences(experiment, lab)]

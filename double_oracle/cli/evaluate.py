@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from double_oracle.cli import recording
+from double_oracle.cli.starting import executor_for
 from double_oracle.config import load
 from double_oracle.errors import UserError
 from double_oracle.evaluation import cross_play, evaluate
-from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.lab import Lab
 from double_oracle.luck import derive
@@ -34,7 +34,7 @@ def _measure(runs: Sequence[SavedRun], arguments: argparse.Namespace) -> None:
     episodes = arguments.episodes or 2 * max(run.experiment.final_episodes for run in runs)
     experiments = [_experiment(run, arguments.set, arguments.seed, episodes) for run in runs]
     game, found, payoffs = runs[0].experiment.game, [], None
-    with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
+    with executor_for(game, arguments) as executor, Terminal() as terminal:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
         for number, (run, experiment) in enumerate(zip(runs, experiments, strict=True), start=1):
             record = run.record

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from double_oracle.cli.starting import load_experiment, new_folder
+from double_oracle.cli.starting import executor_for, load_experiment, new_folder
 from double_oracle.config import render
 from double_oracle.errors import UserError, suggest
-from double_oracle.executors import open_executor
 from double_oracle.executors.threads import one_thread
 from double_oracle.heterogeneity.comparing import Comparison, compare_states, compare_vectors
 from double_oracle.heterogeneity.subjects import ClientWalker, StrategyWalker, Walker, WithClients
@@ -40,7 +39,7 @@ def main(arguments: argparse.Namespace) -> None:
     experiment = run.experiment if run else load_experiment(arguments)
     seed = derive(experiment.seed if arguments.seed is None else arguments.seed, "heterogeneity")
     data: dict[str, object] = {}
-    with open_executor(experiment.game, arguments.workers) as executor, Terminal() as terminal:
+    with executor_for(experiment.game, arguments) as executor, Terminal() as terminal:
         lab = Lab(game=experiment.game, executor=executor, progress=terminal.progress)
         if run:
             results = _strategies(lab, run, arguments, seed)

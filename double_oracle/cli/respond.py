@@ -6,10 +6,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from double_oracle.cli.starting import load_experiment, new_folder
+from double_oracle.cli.starting import executor_for, load_experiment, new_folder
 from double_oracle.config import render
 from double_oracle.errors import UserError
-from double_oracle.executors import open_executor
 from double_oracle.experiment import Experiment
 from double_oracle.game import Game
 from double_oracle.lab import Lab
@@ -38,7 +37,7 @@ def main(arguments: argparse.Namespace) -> None:
     saved = [x for path in arguments.against for x in _saved(path, game, side.other, trust)]
 
     entries: dict[int, Entry] = {}
-    with open_executor(game, arguments.workers) as executor, Terminal() as terminal:
+    with executor_for(game, arguments) as executor, Terminal() as terminal:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
         found = saved or _opening(experiment, lab, side.other)
         opponents = _opponents(experiment, found, each=arguments.each)

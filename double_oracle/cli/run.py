@@ -7,8 +7,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from double_oracle.cli.starting import load_experiment, new_folder
-from double_oracle.executors import open_executor
+from double_oracle.cli.starting import executor_for, load_experiment, new_folder
+from double_oracle.errors import NoRoom
+from double_oracle.executors import Executor, open_executor
 from double_oracle.executors.threads import one_thread
 from double_oracle.forecast import forecast
 from double_oracle.game import Picture
@@ -23,35 +24,45 @@ from double_oracle.store.strategy_files import load_strategies
 
 
 def main(arguments: argparse.Namespace) -> None:
-    resuming = arguments.resume is not None
-    folder = (
-        RunFolder(arguments.resume, trust=arguments.trust_pickles)
-        if resuming
-        else _create(arguments)
-    )
-    with contextlib.closing(folder):
-        if resuming and arguments.epochs is not None:
-            folder.set_epoch_limit(arguments.epochs)
+    with contextlib.ExitStack() as stack:
+        folder, executor = (_start if arguments.resume is None else _resume)(arguments, stack)
         try:
-            _drive(folder, arguments.workers)
+            _drive(folder, executor)
         except BaseException as stop:
             command = _resume_command(folder.path, arguments)
             stop.add_note(f"All finished work is saved. To continue:\n  {command}")
-            if isinstance(stop, Exception):
+            if isinstance(stop, Exception) and not isinstance(stop, NoRoom):
                 stop.add_note(
                     f"If a setting must change, start a new run with --strategies {folder.path}"
                 )
             raise
 
 
-def _create(arguments: argparse.Namespace) -> RunFolder:
+def _start(
+    arguments: argparse.Namespace, stack: contextlib.ExitStack
+) -> tuple[RunFolder, Executor]:
     """Everything that can be checked is, before the folder exists."""
     path, experiment = new_folder(arguments), load_experiment(arguments)
     saved = load_strategies(arguments.strategies, experiment.game, trust=arguments.trust_pickles)
-    return RunFolder.create(path, Setup.of(experiment, saved), quick=arguments.quick)
+    setup = Setup.of(experiment, saved)
+    executor = stack.enter_context(executor_for(experiment.game, arguments))
+    folder = RunFolder.create(path, setup, quick=arguments.quick)
+    return stack.enter_context(contextlib.closing(folder)), executor
 
 
-def _drive(folder: RunFolder, workers: int | None) -> None:
+def _resume(
+    arguments: argparse.Namespace, stack: contextlib.ExitStack
+) -> tuple[RunFolder, Executor]:
+    folder = RunFolder(arguments.resume, trust=arguments.trust_pickles)
+    stack.callback(folder.close)
+    if arguments.epochs is not None:
+        folder.set_epoch_limit(arguments.epochs)
+    game = folder.experiment.game
+    executor = open_executor(game, 1) if folder.record.verdict else executor_for(game, arguments)
+    return folder, stack.enter_context(executor)
+
+
+def _drive(folder: RunFolder, executor: Executor) -> None:
     experiment, record = folder.experiment, folder.record
 
     def illustrate(epoch: Epoch) -> Mapping[str, Picture]:
@@ -60,7 +71,6 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
             return experiment.game.pictures(players, derive(experiment.seed, "pictures"))
 
     with (
-        open_executor(experiment.game, 1 if record.verdict else workers) as executor,
         Board(folder.path / "tensorboard", illustrate) as board,
         Terminal() as terminal,
     ):
@@ -86,9 +96,10 @@ def _drive(folder: RunFolder, workers: int | None) -> None:
 def _resume_command(path: Path, arguments: argparse.Namespace) -> str:
     words = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
     words += ["--resume", str(path)]
-    words += ["--workers", str(arguments.workers)] * (arguments.workers is not None)
+    for name in ("workers", "cluster", "job_timeout", "data_dir"):
+        if (value := getattr(arguments, name)) is not None:
+            words += [f"--{name.replace('_', '-')}", str(value)]
     for module in arguments.imports:
         words += ["--import", module]
-    words += ["--data-dir", str(arguments.data_dir)] * (arguments.data_dir is not None)
     words += ["--trust-pickles"] * arguments.trust_pickles
     return shlex.join(words)

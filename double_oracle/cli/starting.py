@@ -1,4 +1,4 @@
-"""What the commands that start from a config share."""
+"""What the commands that simulate share."""
 
 import argparse
 import itertools
@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 from double_oracle.config import load
+from double_oracle.executors import Executor, open_executor
 from double_oracle.experiment import Experiment
+from double_oracle.game import Game
 from double_oracle.store.folder import refuse_existing
 
 
@@ -35,3 +37,10 @@ def new_folder(
     stem = f"{prefix}{source}-{time.strftime('%Y%m%d-%H%M%S')}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for path in (Path("runs", name) for name in names) if not path.exists())
+
+
+def executor_for(game: Game, arguments: argparse.Namespace) -> Executor:
+    """Its game's data must be loaded, so that they travel with it."""
+    return open_executor(
+        game, arguments.workers, cluster=arguments.cluster, job_timeout=arguments.job_timeout
+    )

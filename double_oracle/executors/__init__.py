@@ -2,6 +2,7 @@
 
 from double_oracle.errors import UserError
 from double_oracle.executors.base import Executor, Job, JobError
+from double_oracle.executors.cluster import Cluster
 from double_oracle.executors.cores import usable_cores
 from double_oracle.executors.in_process import InProcess
 from double_oracle.executors.pool import Pool
@@ -12,13 +13,25 @@ __all__ = ["Executor", "Job", "JobError", "open_executor"]
 _MOST_WORKERS_BY_DEFAULT = 8
 
 
-def open_executor(shared: object, workers: int | None) -> Executor:
+def open_executor(
+    shared: object,
+    workers: int | None,
+    *,
+    cluster: str | None = None,
+    job_timeout: float | None = None,
+) -> Executor:
     """An executor whose jobs all receive `shared`. It returns before its workers are ready.
 
     One worker means this process. None means one for each usable core, and at most 8.
+    cluster: a Ray cluster's address, or "local" for a private one of so many workers.
+    job_timeout: the seconds after which a job counts as hung, and is started again.
     """
     if workers is None:
         workers = min(usable_cores(), _MOST_WORKERS_BY_DEFAULT)
     if workers < 1:
         raise UserError(f"The number of workers must be at least 1, not {workers}.")
-    return InProcess(shared) if workers == 1 else Pool(shared, workers)
+    if cluster is not None:
+        return Cluster(shared, cluster, workers, job_timeout)
+    if workers == 1 and job_timeout is None:
+        return InProcess(shared)
+    return Pool(shared, workers, timeout=job_timeout)

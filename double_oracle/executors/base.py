@@ -8,6 +8,9 @@ from typing import Any, Protocol, Self, TypeVar
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
+# How often a job may lose its worker.
+ATTEMPTS = 3
+
 
 class Job(Protocol[T_co]):
     """Pure, seeded work: it may run in any process, and more than once."""
@@ -32,6 +35,10 @@ def failure_of(name: str, error: BaseException, what: str = "failed") -> JobErro
     """Holds the traceback as text, because the exception itself may not survive pickling."""
     trace = "".join(traceback.format_exception(error)).rstrip()
     return JobError(f"Job '{name}' {what}:\n{trace}")
+
+
+def lost(name: str, fate: str) -> JobError:
+    return JobError(f"Job '{name}' lost its worker {ATTEMPTS} times. The last one {fate}.")
 
 
 class Executor(abc.ABC):

@@ -5,8 +5,9 @@ import io
 import pickle
 import sys
 import threading
+from collections.abc import Sequence
 from types import CellType, FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dill
 import numpy as np
@@ -21,16 +22,30 @@ _FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # CPython's type flags.
 
 
-def dumps(value: object, known: set[str]) -> bytes:
+class Aside(NamedTuple):
+    """Gathers the contents of arrays of at least `least` bytes, which the message then lacks."""
+
+    buffers: list[pickle.PickleBuffer]
+    least: int
+
+    def keeps(self, buffer: pickle.PickleBuffer) -> bool:
+        """Whether it stays in the message."""
+        if buffer.raw().nbytes < self.least:
+            return True
+        self.buffers.append(buffer)
+        return False
+
+
+def dumps(value: object, known: set[str], aside: Aside | None = None) -> bytes:
     """`known` holds the tokens of the classes that the receiver has, and gains those sent."""
     try:
-        return _dump(_FastPickler, value, known)
+        return _dump(_FastPickler, value, known, aside)
     except Exception:
-        return _dump(_DillPickler, value, known)
+        return _dump(_DillPickler, value, known, aside)
 
 
-def loads(message: bytes | bytearray) -> Any:
-    return dill.loads(message, ignore=True)
+def loads(message: bytes | bytearray, buffers: Sequence[bytearray] = ()) -> Any:
+    return dill.loads(message, ignore=True, buffers=buffers)
 
 
 class _Rules:
@@ -48,6 +63,8 @@ class _Rules:
             return self._reduce_function(value)
         if type(value) is np.ndarray and not (value.flags.forc or value.dtype.hasobject):
             return _strided, (value.copy(), value.strides, value.flags.writeable)
+        if type(value) is np.ndarray:
+            return value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)  # dill's way sets nothing aside.
         if isinstance(value, CellType):
             return functions.reduce_cell(value)
         if isinstance(value, ModuleType):
@@ -83,8 +100,10 @@ class _Rules:
 
 
 class _FastPickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, known: set[str]) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+    def __init__(self, file: io.BytesIO, known: set[str], aside: Aside | None) -> None:
+        super().__init__(
+            file, pickle.HIGHEST_PROTOCOL, buffer_callback=aside.keeps if aside else None
+        )
         self.rules = _Rules(known, whole_classes=False)
 
     def reducer_override(self, value: Any) -> Any:
@@ -94,17 +113,23 @@ class _FastPickler(pickle.Pickler):
 class _DillPickler(dill.Pickler):  # type: ignore[misc]
     """Slow, being pure Python, but it knows properties, dataclass fields, locks and the like."""
 
-    def __init__(self, file: io.BytesIO, known: set[str]) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+    def __init__(self, file: io.BytesIO, known: set[str], aside: Aside | None) -> None:
+        super().__init__(
+            file, pickle.HIGHEST_PROTOCOL, buffer_callback=aside.keeps if aside else None
+        )
         self.rules = _Rules(known, whole_classes=True)
 
     def reducer_override(self, value: Any) -> Any:
         return self.rules.reduce(value)
 
 
-def _dump(kind: type[_FastPickler | _DillPickler], value: object, known: set[str]) -> bytes:
+def _dump(
+    kind: type[_FastPickler | _DillPickler], value: object, known: set[str], aside: Aside | None
+) -> bytes:
+    if aside:
+        aside.buffers.clear()  # Of an attempt that failed.
     file = io.BytesIO()
-    pickler = kind(file, known)
+    pickler = kind(file, known, aside)
     pickler.dump(value)
     known |= pickler.rules.sent
     return file.getvalue()

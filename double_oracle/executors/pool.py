@@ -3,29 +3,29 @@
 import contextlib
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from double_oracle.errors import UserError
-from double_oracle.executors import pickling
-from double_oracle.executors.base import Executor, Job, JobError, T, failure_of
+from double_oracle.executors.answers import result_of, shared_message
+from double_oracle.executors.base import ATTEMPTS, Executor, Job, T, failure_of, lost
 from double_oracle.executors.worker import Answers, Worker
-
-ATTEMPTS = 3
 
 
 class Pool(Executor):
-    """descriptors: open files that every worker inherits, under the same numbers."""
+    """descriptors: open files that every worker inherits, under the same numbers.
 
-    def __init__(self, shared: object, size: int, descriptors: Sequence[int] = ()) -> None:
-        try:
-            self._shared = pickling.dumps(shared, known=set())
-        except Exception as error:
-            raise UserError(
-                f"{type(shared).__name__} cannot be sent to worker processes: {error}. "
-                "Remove what cannot be pickled, or use one worker and no A3C."
-            ) from error
+    timeout: the seconds that a job may take. With None, it may take any while it computes.
+    """
+
+    def __init__(
+        self,
+        shared: object,
+        size: int,
+        descriptors: Sequence[int] = (),
+        timeout: float | None = None,
+    ) -> None:
+        self._shared, self._timeout = shared_message(shared), timeout
         self.workers, self._descriptors = size, descriptors
         self._workers: list[Worker] = []
         self._running: dict[Worker, int] = {}
@@ -45,21 +45,18 @@ class Pool(Executor):
         try:
             self._start_what_fits(jobs, waiting, answers)
             while running:
-                worker, answer = _next_of(answers)
+                worker, answer = _next_of(answers, running)
                 self._check_open()
                 index = running.pop(worker)
                 if answer is None:
                     worker.stop()
                     deaths[index] += 1
                     if deaths[index] == ATTEMPTS:
-                        raise JobError(
-                            f"Job '{jobs[index].name}' lost its worker {ATTEMPTS} times. "
-                            f"The last one {worker.fate}."
-                        )
+                        raise lost(jobs[index].name, worker.fate)
                     waiting.appendleft(index)
                     self._start_what_fits(jobs, waiting, answers)
                     continue
-                result = _result_of(jobs[index], answer)
+                result = result_of(jobs[index], answer)
                 # Before yielding, so that the workers are busy while the caller saves the result.
                 self._start_what_fits(jobs, waiting, answers)
                 yield index, result
@@ -88,7 +85,7 @@ class Pool(Executor):
             worker = self._idle_worker()
             self._running[worker] = waiting.popleft()
             try:
-                worker.submit(job, answers)
+                worker.submit(job, answers, self._timeout)
             except Exception as error:
                 raise failure_of(job.name, error, "cannot be sent to a worker") from None
 
@@ -103,22 +100,13 @@ class Pool(Executor):
         return replacement
 
 
-def _next_of(answers: Answers) -> tuple[Worker, bytearray | None]:
+def _next_of(answers: Answers, running: Iterable[Worker]) -> tuple[Worker, bytearray | None]:
     # A signal delivered to another thread does not wake this one, which alone runs its handler.
     while True:
         with contextlib.suppress(Empty):
             return answers.get(timeout=0.1)
-
-
-def _result_of(job: Job[T], answer: bytearray) -> T:
-    result: T
-    try:
-        result, failure = pickling.loads(answer)
-    except Exception as error:
-        raise failure_of(job.name, error, "gave a result that cannot be loaded") from None
-    if failure:
-        raise failure
-    return result
+        for worker in running:
+            worker.stop_if_hung()
 
 
 def _stop_all(workers: list[Worker]) -> None:

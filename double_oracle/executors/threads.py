@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import threadpoolctl
 
 from double_oracle.executors.cores import usable_cores
+from double_oracle.executors.environment import environment
 
 # A library reads these as it loads, so they bind whatever a job imports or starts.
 ONE_THREAD_ENVIRONMENT = {
@@ -26,17 +27,11 @@ _Dial = tuple[Callable[[], int], Callable[[int], object]]
 def one_thread() -> Iterator[None]:
     """Limits every numerical library, loaded or not yet, and restores them afterwards."""
     counts = {library: get() for library, (get, _) in _dials(len(sys.modules)).items()}
-    environment = {name: os.environ.get(name) for name in ONE_THREAD_ENVIRONMENT}
     try:
-        os.environ.update(ONE_THREAD_ENVIRONMENT)
-        _turn(lambda library: 1)
-        yield
+        with environment(ONE_THREAD_ENVIRONMENT):
+            _turn(lambda library: 1)
+            yield
     finally:
-        for name, value in environment.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
         _turn(lambda library: counts.get(library) or _default_count())
 
 

@@ -18,6 +18,7 @@ from double_oracle.executors import pickling
 from double_oracle.executors.base import Job
 from double_oracle.executors.channel import Channel
 from double_oracle.executors.threads import ONE_THREAD_ENVIRONMENT
+from double_oracle.executors.watchdog import Watchdog
 
 # Each worker with its answer, or with None if it died.
 Answers: TypeAlias = SimpleQueue[tuple["Worker", bytearray | None]]
@@ -53,6 +54,8 @@ class Worker:
         self.known_classes: set[str] = set()
         self._requests: SimpleQueue[tuple[bytes, bytes, Answers] | None] = SimpleQueue()
         self._stopped = False
+        self._watchdog: Watchdog | None = None
+        self._complaint: str | None = None
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, bufsize=0, process_group=0
         )
@@ -77,15 +80,24 @@ class Worker:
     def fate(self) -> str:
         """How a stopped worker ended, as in "the worker was killed by SIGKILL"."""
         status = self._process.wait()
+        if self._complaint:
+            return self._complaint
         if status == -signal.SIGKILL:
             return "was killed by SIGKILL, which often means that memory ran out"
         if status < 0:
             return f"was killed by signal {-status} ({signal.strsignal(-status)})"
         return f"exited with status {status}"
 
-    def submit(self, job: Job[Any], answers: Answers) -> None:
+    def submit(self, job: Job[Any], answers: Answers, timeout: float | None) -> None:
+        self._watchdog = Watchdog(self._process.pid, timeout)
         header = pickle.dumps((_working_directory(), sys.path, job.name))
         self._requests.put((header, pickling.dumps(job, self.known_classes), answers))
+
+    def stop_if_hung(self) -> None:
+        """Its job is then answered as if it had died."""
+        if self.alive and self._watchdog and (complaint := self._watchdog.complaint()):
+            self._complaint = complaint
+            self.stop()
 
     def stop(self) -> None:
         """Kills the worker and its descendants. Jobs are pure, so there is nothing to save."""

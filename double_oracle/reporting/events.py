@@ -13,6 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from double_oracle.errors import unwritable
 from double_oracle.record import Curve
 
 
@@ -81,9 +82,11 @@ class EventFile:
     """One open file. TensorBoard calls the folder that holds it a run."""
 
     def __init__(self, path: Path, wall_time: float) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # tensorboardX would take a relative path that starts with "s3:" for a bucket.
-        self._writer = RecordWriter(str(path.absolute()))
+        self._path = path
+        with self._writing():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # tensorboardX would take a relative path that starts with "s3:" for a bucket.
+            self._writer = RecordWriter(str(path.absolute()))
         self._write(Event(wall_time=wall_time, file_version="brain.Event:2"))
         # Tells a Python loader that is already running to forget what an earlier file said.
         start = SessionLog(status=SessionLog.START)
@@ -93,13 +96,23 @@ class EventFile:
         self._write(Event(wall_time=wall_time, step=step, summary=Summary(value=values)))
 
     def flush(self) -> None:
-        self._writer.flush()
+        with self._writing():
+            self._writer.flush()
 
     def close(self) -> None:
-        self._writer.close()
+        with self._writing():
+            self._writer.close()
 
     def _write(self, event: Any) -> None:
-        self._writer.write(event.SerializeToString())
+        with self._writing():
+            self._writer.write(event.SerializeToString())
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise unwritable(self._path, error) from error
 
 
 def start_afresh(folder: Path) -> EventFile:

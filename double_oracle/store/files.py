@@ -1,11 +1,12 @@
 """Reads and writes whole files. A kill leaves the old content or the new, never a part."""
 
+import contextlib
 import hashlib
 import json
 import os
 from pathlib import Path
 
-from double_oracle.errors import UserError
+from double_oracle.errors import UserError, unwritable
 
 
 def write(path: Path, content: bytes) -> str:
@@ -20,7 +21,9 @@ def write(path: Path, content: bytes) -> str:
         temporary.replace(path)
         sync_folder(path.parent)
     except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from error
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise unwritable(path, error) from error
     return checksum(content)
 
 

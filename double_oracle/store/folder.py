@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import filelock
 
-from double_oracle.errors import UserError
+from double_oracle.errors import NoRoom, UserError
 from double_oracle.population import Entry
 from double_oracle.record import Epoch, Verdict
 from double_oracle.sides import Side
@@ -63,7 +63,11 @@ class RunFolder(SavedRun):
             raise UserError(f"The run folder {path} cannot be made: {error.strerror}.") from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        return cls(path, trust=False, setup=setup)
+        try:
+            return cls(path, trust=False, setup=setup)
+        except NoRoom:
+            shutil.rmtree(path, ignore_errors=True)
+            raise
 
     @property
     def journal(self) -> FileJournal:

@@ -102,3 +102,26 @@ def test_a_run_that_stopped_for_lack_of_gain_gets_new_patience(tmp_path):
         folder.set_epoch_limit(20)
     record = finish(RunFolder(tmp_path / "run", trust=False))
     assert (len(record.history), record.verdict.stop_reason) == (7, "no_gain")
+
+
+class Gambler(Oracle):
+    """Its seed picks a constant, as good or bad as chance has it."""
+
+    def respond(self, request):
+        space = request.game.seats(request.side).action
+        return Response(strategy=always(request.seed % space.size, space), curves={})
+
+
+def test_the_best_of_several_candidates_is_tried_and_the_first_is_the_plain_response(tmp_path):
+    def trial(seed, candidates):
+        settings = {"defender": Gambler(), "attacker": None, "epochs": 2, "seed": seed}
+        experiment = toy_experiment(**settings, candidates=candidates)
+        return run(tmp_path / f"{seed}-{candidates}", experiment).history[1].trials[DEFENDER]
+
+    alone, among = ([trial(seed, n) for seed in range(4)] for n in (1, 12))
+    assert all(x.gained for x in among)
+    assert not all(x.gained for x in alone)
+    for single, best in zip(alone, among, strict=True):
+        scores = best.curves["candidates"].values
+        assert len(scores) == 12
+        assert (scores[0] == max(scores)) == (single.member == best.member)

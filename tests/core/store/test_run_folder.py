@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sealed import run_sealed
 from toy_games import Table
 from toy_runs import finish, result, run, timeless, toy_experiment
 
@@ -131,3 +132,7 @@ def test_the_epoch_limit_cannot_undo_epochs(copy):
         pytest.raises(UserError, match="below the 2 epochs"),
     ):
         folder.set_epoch_limit(1)
+
+
+def test_a_full_disk_stops_a_run_cleanly_wherever_it_fills(tmp_path):
+    run_sealed(tmp_path, "sealed_scenarios", "full_disk")

@@ -1,0 +1,119 @@
+"""Runs jobs on a Ray cluster."""
+
+import contextlib
+import hashlib
+import pickle
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import double_oracle
+from double_oracle.executors import pickling, ray_task
+from double_oracle.executors.answers import result_of, shared_message
+from double_oracle.executors.base import ATTEMPTS, Executor, Job, T, failure_of, lost
+from double_oracle.executors.importable import installed_only
+from double_oracle.executors.ray_start import connected
+from double_oracle.executors.ray_task import Parcel
+from double_oracle.executors.watchdog import overdue
+
+# Bytes. A smaller array travels within its job.
+_STORED_FROM = 8192
+# An array leaves the store after so many batches without use: about ten epochs.
+_KEPT_BATCHES = 50
+# Jobs in flight for each core, so that none waits for the driver.
+_AHEAD = 4
+
+
+class Cluster(Executor):
+    """The shared object and each large array, such as a strategy's weights, are stored once.
+
+    cores: of a private cluster. timeout: the seconds that a job may take.
+    """
+
+    def __init__(self, shared: object, address: str, cores: int, timeout: float | None) -> None:
+        self._timeout, self._batches, self._open = timeout, 0, True
+        self._stored: dict[bytes, tuple[Any, int]] = {}
+        self._running: dict[Any, int] = {}
+        with installed_only():
+            message = shared_message(shared)
+        with contextlib.ExitStack() as stack:
+            self._ray = ray = stack.enter_context(connected(address, cores))
+            # Ray would retry a task that ran out of memory for ever.
+            self._task = ray.remote(max_retries=0)(ray_task.run)
+            self._shared = ray.put(Parcel(message, []))
+            self.workers = max(1, sum(self._cores()))
+            self._leave = stack.pop_all().close
+
+    def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
+        self._check_open()
+        self._cancel(self._running)
+        self._batches += 1
+        self._stored = {
+            key: x for key, x in self._stored.items() if self._batches - x[1] <= _KEPT_BATCHES
+        }
+        self._running = {}
+        running, waiting, deaths = self._running, deque(range(len(jobs))), Counter[int]()
+        cores = self._cores()
+        try:
+            while waiting or running:
+                while waiting and len(running) < _AHEAD * max(1, sum(cores)):
+                    index = waiting.popleft()
+                    running[self._submit(jobs[index], max(cores))] = index
+                # A short wait, so that the driver's signal handlers get their turn.
+                for task in self._ray.wait(list(running), timeout=0.2)[0]:
+                    index = running.pop(task)
+                    try:
+                        answer = self._ray.get(task)
+                    except self._ray.exceptions.RayError as error:
+                        deaths[index] += 1
+                        if deaths[index] == ATTEMPTS:
+                            raise lost(jobs[index].name, self._fate(error)) from None
+                        waiting.appendleft(index)
+                        continue
+                    yield index, result_of(jobs[index], answer)
+                    self._check_open()
+                    if (waiting or running) and running is not self._running:
+                        raise RuntimeError("A later batch of jobs has replaced this one.")
+        finally:
+            self._cancel(running)
+
+    def close(self) -> None:
+        self._cancel(self._running)
+        self._open = False
+        self._leave()
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise RuntimeError("The executor is closed.")
+
+    def _cores(self) -> list[int]:
+        """Of each living node."""
+        return [int(x["Resources"].get("CPU", 0)) for x in self._ray.nodes() if x["Alive"]]
+
+    def _submit(self, job: Job[Any], most_cores: int) -> Any:
+        buffers: list[pickle.PickleBuffer] = []
+        try:
+            with installed_only():
+                message = pickling.dumps(job, set(), pickling.Aside(buffers, _STORED_FROM))
+        except Exception as error:
+            raise failure_of(job.name, error, "cannot be sent to a worker") from None
+        parcel = Parcel(message, [self._store(x) for x in buffers])
+        # A job that asked for more than any node has would wait for ever.
+        task = self._task.options(num_cpus=max(1, min(job.cores, most_cores)), name=job.name)
+        version = double_oracle.__version__
+        return task.remote(job.name, version, [self._shared], parcel, self._timeout)
+
+    def _store(self, buffer: pickle.PickleBuffer) -> Any:
+        key = hashlib.blake2b(buffer.raw(), digest_size=16).digest()
+        known = self._stored.get(key)
+        reference = known[0] if known else self._ray.put(bytes(buffer.raw()))
+        self._stored[key] = reference, self._batches
+        return reference
+
+    def _cancel(self, running: dict[Any, int]) -> None:
+        while running and self._open:
+            self._ray.cancel(running.popitem()[0], force=True)
+
+    def _fate(self, error: Exception) -> str:
+        timed = f", or {overdue(self._timeout)}" if self._timeout else ""
+        return f"was lost{timed}. Ray says: {str(error).strip():.1000}"

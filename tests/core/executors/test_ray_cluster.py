@@ -1,0 +1,28 @@
+import importlib.util
+import sys
+
+import pytest
+from sealed import run_sealed
+
+from double_oracle.cli import main
+
+needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
+
+
+@needs_ray
+def test_nodes_without_the_users_files_give_the_pools_result_even_when_one_is_killed(tmp_path):
+    run_sealed(tmp_path, "sealed_scenarios", "three_nodes")
+
+
+@needs_ray
+def test_a_private_cluster_stores_arrays_once_and_reports_or_survives_faults(tmp_path):
+    run_sealed(tmp_path, "sealed_scenarios", "private_cluster")
+
+
+def test_without_the_extra_it_says_how_to_install_it_and_makes_no_folder(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert main(["--config=blotto", "--cluster=local", f"--out={tmp_path / 'run'}"]) == 2
+    assert "pip install '.[ray]'" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
