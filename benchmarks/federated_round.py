@@ -1,24 +1,25 @@
 """Federated rounds a second on one core, beside ByzFL's client and server on the same work.
 
-The work: the small setting's MLP, 8 honest and 2 IPM clients, Krum with f = 2, and the accuracy
-on 200 validation images after each round.
+The work: the small setting's MLP, 8 honest and 2 IPM clients, a rule against 2 attackers, and the
+accuracy on 200 validation images after each round. ByzFL has no FLTrust, so there its clients feed
+a plain one.
 """
 
 import functools
-import statistics
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from markdown_table import header, row
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from double_oracle.executors.threads import one_thread
-from double_oracle.games.federated import Classification, Federated
+from double_oracle.games.federated import Always, Classification, Federated
 from double_oracle.games.federated.attacks import IPM
-from double_oracle.games.federated.rules import Krum
+from double_oracle.games.federated.rules import FLTrust, Krum, Median, TrimmedMean
 from double_oracle.luck import Luck
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
@@ -26,20 +27,26 @@ from double_oracle.simulation import simulate
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from peers import byzfl
 
-REPEATS = 10
+REPEATS = 6
+# With ByzFL's name for each. It counts a vector among its own neighbours, so its Krum's f is 3.
+RULES = {
+    Krum(f=2): ("Krum", {"f": 3}),
+    Median(): ("Median", {}),
+    TrimmedMean(k=2): ("TrMean", {"f": 2}),
+    FLTrust(): ("Average", {}),
+}
 GAME = Federated(
     task=Classification(validation_size=200),
     clients=10,
     malicious=2,
     per_round=10,
-    defences=[Krum(f=2)],
     attacks=[IPM(epsilon=0.5)],
 )
 
 
-def ours(seed):
+def ours(rule, seed):
     """Rounds a second, and the final accuracy."""
-    players = {side: GAME.opening(side)[0] for side in Side}
+    players = {Side.DEFENDER: Always(tactic=rule), Side.ATTACKER: GAME.opening(Side.ATTACKER)[0]}
     began = time.process_time()
     payoffs = simulate(GAME, players, Luck(seed, range(GAME.batch_size))).payoffs[0]
     return GAME.batch_size * GAME.rounds / (time.process_time() - began), payoffs.mean()
@@ -63,7 +70,13 @@ class Indexed(DataLoader):
             yield [x[order[first : first + size]] for x in tensors]
 
 
-def theirs(seed, loader):
+def fltrust(gradients, root):
+    stacked = torch.stack(gradients)
+    trust = torch.cosine_similarity(stacked, root[None]).relu()
+    return (trust / stacked.norm(dim=1)) @ stacked * root.norm() / trust.sum().clamp(min=1e-12)
+
+
+def theirs(rule, seed, loader):
     """ByzFL's own training loop. Setting up is not timed."""
     torch.manual_seed(seed)
     peer, federation = byzfl(), GAME.federation
@@ -82,14 +95,15 @@ def theirs(seed, loader):
         for x in shards
     ]
     clients = [peer.Client(model | client | {"training_dataloader": x}) for x in loaders]
+    root = {"training_dataloader": loader(TensorDataset(*federation.root), 100)}
+    trusted = peer.Client(model | client | root)
     validation = loader(TensorDataset(*federation.validation), 200)
     server = peer.Server(
         model
         | {"optimizer_name": "SGD", "learning_rate": 0.2, "weight_decay": 0.0}
         | {"milestones": [], "learning_rate_decay": 1.0}
         | {"test_loader": validation, "validation_loader": validation, "pre_agg_list": []}
-        # ByzFL counts a vector among its own neighbours, so its f is the usual one plus 1.
-        | {"aggregator_info": {"name": "Krum", "parameters": {"f": 3}}}
+        | {"aggregator_info": dict(zip(("name", "parameters"), RULES[rule], strict=True))}
     )
     attackers = peer.ByzantineClient(
         {"name": "InnerProductManipulation", "f": 2, "parameters": {"tau": 0.5}}
@@ -102,29 +116,32 @@ def theirs(seed, loader):
             honest.set_model_state(weights)
             honest.compute_gradients()
         gradients = [honest.get_flat_gradients() for honest in clients]
-        server.update_model_with_gradients(gradients + attackers.apply_attack(gradients))
+        gradients += attackers.apply_attack(gradients)
+        if rule == FLTrust():
+            trusted.set_model_state(weights)
+            trusted.compute_gradients()
+            gradients = [fltrust(gradients, trusted.get_flat_gradients())]
+        server.update_model_with_gradients(gradients)
         accuracy = server.compute_validation_accuracy()
     return GAME.rounds / (time.process_time() - began), accuracy
 
 
 def main():
-    sides = {
-        "double-oracle, 16 episodes at once": ours,
-        "ByzFL with torch's DataLoader": functools.partial(theirs, loader=DataLoader),
-        "ByzFL fed by tensor indexing": functools.partial(theirs, loader=Indexed),
-    }
-    with one_thread():
-        # The first turn warms them up. Taking turns spreads any drift of the machine over all.
-        turns = [[side(seed) for side in sides.values()] for seed in range(REPEATS + 1)][1:]
-    header("Simulator", "Rounds a second", "Ours is faster by", "Final accuracy")
-    for place, name in enumerate(sides):
-        speeds, accuracies = zip(*(turn[place] for turn in turns), strict=True)
-        ratio = statistics.median(turn[0][0] / turn[place][0] for turn in turns)
+    sides = [ours, *(functools.partial(theirs, loader=x) for x in (DataLoader, Indexed))]
+    header(
+        *("Rule", "Our rounds a second", "ByzFL's", "Ours is faster by"),
+        *("With ByzFL fed by indexing", "Final accuracy, ours and theirs"),
+    )
+    for rule in RULES:
+        with one_thread():
+            # The first turn warms them up. Taking turns spreads any drift of the machine over all.
+            turns = np.array([[x(rule, seed) for x in sides] for seed in range(REPEATS + 1)][1:])
+        speeds, accuracies = turns[..., 0], turns[..., 1].mean(axis=0)
         row(
-            name,
-            f"{statistics.median(speeds):,.0f}",
-            f"{ratio:.1f}",
-            f"{statistics.mean(accuracies):.2f}",
+            rule.label,
+            *(f"{x:,.0f}" for x in np.median(speeds, axis=0)[:2]),
+            *(f"{x:.1f}" for x in np.median(speeds[:, :1] / speeds[:, 1:], axis=0)),
+            f"{accuracies[0]:.2f}, {accuracies[1]:.2f}",
         )
 
 

@@ -18,6 +18,12 @@ def mlp(weights, widths):
     return model
 
 
+def cnn():
+    convolutions = nn.Conv2d(1, 64, 8, 2, 3), nn.Conv2d(64, 128, 6, 2), nn.Conv2d(128, 128, 5)
+    layers = [x for layer in convolutions for x in (layer, nn.ReLU())]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128, 10))
+
+
 def train(model, batches, rate):
     local = copy.deepcopy(model)
     optimiser = torch.optim.SGD(local.parameters(), rate)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from double_oracle.errors import UserError
 
 from .module import TorchModel
+from .winograd import StridedConvolution
 
 # Filters, kernel, stride and padding.
 _CONVOLUTIONS = ((64, 8, 2, 3), (128, 6, 2, 0), (128, 5, 1, 0))
@@ -19,7 +20,11 @@ class Cnn(TorchModel, kind="Cnn"):
         channels, height, width = _image(input_shape, least=28)
         layers: list[nn.Module] = []
         for filters, kernel, stride, padding in _CONVOLUTIONS:
-            layers += [nn.Conv2d(channels, filters, kernel, stride, padding), nn.ReLU(inplace=True)]
+            if (kernel, stride, padding) == (6, 2, 0):
+                layers.append(StridedConvolution(channels, filters))
+            else:
+                layers.append(nn.Conv2d(channels, filters, kernel, stride, padding))
+            layers.append(nn.ReLU(inplace=True))
             channels = filters
             height, width = ((x + 2 * padding - kernel) // stride + 1 for x in (height, width))
         module = nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * height * width, classes))
