@@ -16,7 +16,10 @@ lint: .venv/.tools
 	$(BIN)/mypy
 
 benchmark: .venv/.tools
-	$(BIN)/python benchmarks/federated_round.py
+	$(INSTALL) --no-deps stable-baselines3
+	for name in federated_round cnn_round off_policy scaling workers faults; do \
+	  $(BIN)/python benchmarks/$$name.py || exit; \
+	done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
