@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -130,6 +131,12 @@ def private_cluster(folder):
             assert results_of(executor, doubling) == [2 * weights.sum()] * 3
         assert puts == [weights.nbytes], puts
 
+        assert results_of(executor, [Call(lambda _: os.environ["HOME"])]) == [os.environ["HOME"]]
+        with (
+            mock.patch("double_oracle.__version__", "0"),
+            pytest.raises(UserError, match="every node"),
+        ):
+            results_of(executor, [echo(0)])
         with pytest.raises(JobError, match=r"(?s)'train' failed.*in stumble.*no such arm"):
             results_of(executor, [echo(0), Call(stumble, name="train")])
         with pytest.raises(UserError, match=r"^It is too large\.$"):

@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import pickle
+import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import double_oracle
+from double_oracle.errors import UserError
 from double_oracle.executors import pickling, ray_task
 from double_oracle.executors.answers import result_of, shared_message
 from double_oracle.executors.base import ATTEMPTS, Executor, Job, T, failure_of, lost
@@ -40,7 +42,7 @@ class Cluster(Executor):
             self._ray = ray = stack.enter_context(connected(address, cores))
             # Ray would retry a task that ran out of memory for ever.
             self._task = ray.remote(max_retries=0)(ray_task.run)
-            self._shared = ray.put(Parcel(message, []))
+            self._shared = ray.put(message)
             self.workers = max(1, sum(self._cores()))
             self._leave = stack.pop_all().close
 
@@ -59,13 +61,16 @@ class Cluster(Executor):
                 while waiting and len(running) < _AHEAD * max(1, sum(cores)):
                     index = waiting.popleft()
                     running[self._submit(jobs[index], max(cores))] = index
-                # A short wait, so that the driver's signal handlers get their turn.
-                for task in self._ray.wait(list(running), timeout=0.2)[0]:
+                # Ray would turn what a signal's handler raises during its wait into Ctrl-C.
+                if not (ready := self._ray.wait(list(running), timeout=0)[0]):
+                    time.sleep(0.005)
+                for task in ready:
                     index = running.pop(task)
                     try:
                         answer = self._ray.get(task)
                     except self._ray.exceptions.RayError as error:
-                        deaths[index] += 1
+                        _refuse_unfit_node(error)
+                        deaths[index], cores = deaths[index] + 1, self._cores()
                         if deaths[index] == ATTEMPTS:
                             raise lost(jobs[index].name, self._fate(error)) from None
                         waiting.appendleft(index)
@@ -117,3 +122,12 @@ class Cluster(Executor):
     def _fate(self, error: Exception) -> str:
         timed = f", or {overdue(self._timeout)}" if self._timeout else ""
         return f"was lost{timed}. Ray says: {str(error).strip():.1000}"
+
+
+def _refuse_unfit_node(error: Exception) -> None:
+    """A job's own exceptions come as answers, so this one arose before it could start."""
+    cause = str(error).strip().splitlines()[-1]
+    if cause.startswith(("ImportError", "ModuleNotFoundError")):
+        raise UserError(
+            f"A node cannot load double-oracle. {cause}\nInstall the same version on every node."
+        ) from None

@@ -18,17 +18,27 @@ from double_oracle.executors.importable import is_importable_module
 _ATTRIBUTES = ("__module__", "__name__", "__qualname__", "__defaults__", "__kwdefaults__")
 
 
-def reduce_function(function: FunctionType, scopes: dict[int, dict[str, Any]]) -> tuple[Any, ...]:
+class Scope:
+    """Arrives as an empty module, which a module's contents and its functions then share."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_module, (self._name,)
+
+
+def reduce_function(function: FunctionType, scopes: dict[int, Scope]) -> tuple[Any, ...]:
     """`scopes` lets the functions of one script, in one message, go on sharing their globals."""
     source = function.__globals__
     home = source.get("__name__", "")
-    scope: ModuleType | dict[str, Any]
+    scope: ModuleType | Scope
     used: dict[str, Any] = {}
     submodules: list[ModuleType] = []
     if is_importable_module(home) and getattr(sys.modules.get(home), "__dict__", None) is source:
         scope = sys.modules[home]
     else:
-        scope = scopes.setdefault(id(source), {"__name__": home})
+        scope = scopes.setdefault(id(source), Scope(home))
         variables, attributes = _names_in(function.__code__)
         used = {name: source[name] for name in variables if name in source}
         for value in used.values():
@@ -46,11 +56,11 @@ def reduce_cell(cell: CellType) -> tuple[Any, ...]:
         return _empty_cell, ()
 
 
-def reduce_module(module: ModuleType) -> tuple[Any, ...]:
+def reduce_module(module: ModuleType, scopes: dict[int, Scope]) -> tuple[Any, ...]:
     if is_importable_module(module.__name__):
         return importlib.import_module, (module.__name__,)
-    contents = {name: value for name, value in vars(module).items() if not name.startswith("__")}
-    return _empty_module, (module.__name__,), contents
+    contents = {k: x for k, x in vars(module).items() if k == "__file__" or not k.startswith("__")}
+    return _itself, (scopes.setdefault(id(vars(module)), Scope(module.__name__)),), contents
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,9 +89,9 @@ def _submodules(value: object, attributes: frozenset[str]) -> list[ModuleType]:
 
 
 def _empty_function(
-    code: bytes, scope: ModuleType | dict[str, Any], closure: tuple[CellType, ...] | None
+    code: bytes, scope: ModuleType, closure: tuple[CellType, ...] | None
 ) -> FunctionType:
-    variables = scope if isinstance(scope, dict) else vars(scope)
+    variables = vars(scope)
     variables.setdefault("__builtins__", vars(builtins))
     return FunctionType(marshal.loads(code), variables, closure=closure)
 
@@ -105,3 +115,7 @@ def _fill_cell(cell: CellType, state: tuple[object]) -> None:
 
 def _empty_module(name: str) -> ModuleType:
     return ModuleType(name)
+
+
+def _itself(module: ModuleType) -> ModuleType:
+    return module

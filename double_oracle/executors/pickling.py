@@ -53,7 +53,7 @@ class _Rules:
 
     def __init__(self, known: set[str], whole_classes: bool) -> None:
         self._known, self._whole_classes = known, whole_classes
-        self._scopes: dict[int, dict[str, Any]] = {}
+        self._scopes: dict[int, functions.Scope] = {}
         self.sent: set[str] = set()
 
     def reduce(self, value: Any) -> Any:
@@ -68,7 +68,7 @@ class _Rules:
         if isinstance(value, CellType):
             return functions.reduce_cell(value)
         if isinstance(value, ModuleType):
-            return functions.reduce_module(value)
+            return functions.reduce_module(value, self._scopes)
         if isinstance(value, TypeVar) and not is_importable_module(value.__module__):
             return TypeVar, (value.__name__,)
         if isinstance(value, _REENTRANT_LOCK):

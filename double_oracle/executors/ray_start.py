@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import logging
 import signal
+import site
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -29,24 +30,32 @@ def connected(address: str, cores: int) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    with contextlib.ExitStack() as stack:
-        stack.callback(ray.shutdown)
-        with _keeping_sigterm():
-            if address == LOCAL:
-                _start(ray, Path(stack.enter_context(tempfile.TemporaryDirectory())), cores)
-            else:
-                _join(ray, address)
-        stack.callback(ray.shutdown)  # Again, so that it comes before its home is removed.
-        yield ray
+    with tempfile.TemporaryDirectory() as home:
+        try:
+            with _keeping_sigterm():
+                if address == LOCAL:
+                    _start(ray, Path(home), cores)
+                else:
+                    _join(ray, address)
+            yield ray
+        finally:
+            ray.shutdown()
 
 
 def _start(ray: Any, home: Path, cores: int) -> None:
     """Without this file in its home, a head node asks the cloud metadata addresses where it is."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    with environment({"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0"} | _LOOPBACK_ONLY):
+    own = {"env_vars": {"HOME": str(Path.home())}}
+    quiet = {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    with environment(quiet | _LOOPBACK_ONLY):
         ray.init(
             address=LOCAL,
             num_cpus=cores,
+            runtime_env=own,
             include_dashboard=False,
             logging_level=logging.ERROR,
         )

@@ -20,20 +20,16 @@ class Parcel(NamedTuple):
 
 
 def run(name: str, version: str, shared: list[Any], job: Parcel, timeout: float | None) -> bytes:
-    """shared: a reference to a parcel. It is in a list, or Ray would fetch it for every job."""
+    """shared: a reference to its pickle. It is in a list, or Ray would fetch it for every job."""
     import ray
 
-    def opened(parcel: Parcel) -> Loaded:
-        # Copies, because the store's memory is read-only.
-        return load(parcel.message, [bytearray(x) for x in ray.get(list(parcel.arrays))])
-
     if version != double_oracle.__version__:
-        found = f"The node has double-oracle {double_oracle.__version__}, and the driver {version}."
-        return answer(name, (None, ImportError(found)), (None, None))
+        raise ImportError(f"It has version {double_oracle.__version__}, and the driver {version}.")
     if (key := shared[0].hex()) not in _HELD:
         _HELD.clear()
-        _HELD[key] = opened(ray.get(shared[0]))
-    loaded = opened(job)
+        _HELD[key] = load(ray.get(shared[0]))
+    # Copies, because the store's memory is read-only.
+    loaded = load(job.message, [bytearray(x) for x in ray.get(list(job.arrays))])
     if timeout is not None:
         # It needs no interpreter lock, and shows where the job hung.
         faulthandler.dump_traceback_later(timeout, exit=True, file=sys.__stderr__ or 2)

@@ -1,7 +1,8 @@
 """What a worker process does.
 
 It receives the shared object, then two messages for each job: the driver's working directory and
-sys.path with the job's name, then the job.
+sys.path with the job's name, then the job. It sends an empty message once that is loaded, and
+then its answer.
 """
 
 import contextlib
@@ -29,4 +30,7 @@ def serve(descriptor: int) -> None:
             sys.path[:] = path
             with contextlib.suppress(OSError):
                 os.chdir(folder)
-            channel.send(answer(name, shared, load(channel.receive())))
+            job = load(channel.receive())
+            channel.send(b"")
+            channel.send(answer(name, shared, job))
+            del job

@@ -8,6 +8,8 @@ import psutil
 # A job may take days, so without a time limit only idleness gives a hang away.
 IDLE_SECONDS = 120.0
 _IDLE_SHARE = 0.005
+# Seconds. Between two looks that are further apart, the run was suspended or busy with answers.
+_LONGEST_GAP = 1.0
 
 
 class Watchdog:
@@ -15,18 +17,26 @@ class Watchdog:
 
     def __init__(self, pid: int, timeout: float | None) -> None:
         self._pid, self._timeout = pid, timeout
-        self._since = time.monotonic()
+        self._looked, self._waited, self._ran = time.monotonic(), 0.0, 0.0
         self._spent: float | None = None
+        self._loaded = False
+
+    def loaded(self) -> None:
+        """The timeout counts from here, since a new worker takes seconds to start."""
+        self._loaded = True
 
     def complaint(self) -> str | None:
-        """What is wrong, as in "the worker ran for over 5 seconds"."""
-        waited = time.monotonic() - self._since
-        if self._timeout is not None:
-            return overdue(self._timeout) if waited > self._timeout else None
-        # Most jobs end before the first look, which takes milliseconds.
+        """What is wrong, as in "the worker ran for over 5 seconds". Is asked often."""
+        now = time.monotonic()
+        gap, self._looked = min(now - self._looked, _LONGEST_GAP), now
+        if self._timeout is not None and self._loaded:
+            self._ran += gap
+            return overdue(self._timeout) if self._ran > self._timeout else None
+        self._waited = waited = self._waited + gap
+        # Most jobs end before the first measurement, which takes milliseconds.
         if waited < IDLE_SECONDS / (10 if self._spent is None else 1):
             return None
-        before, self._spent, self._since = self._spent, self._cpu_seconds(), time.monotonic()
+        before, self._spent, self._waited = self._spent, self._cpu_seconds(), 0.0
         if before is None or abs(self._spent - before) > _IDLE_SHARE * waited:
             return None
         return (

@@ -52,7 +52,7 @@ class Worker:
 
     def __init__(self, shared: bytes, descriptors: Sequence[int]) -> None:
         self.known_classes: set[str] = set()
-        self._requests: SimpleQueue[tuple[bytes, bytes, Answers] | None] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[bytes, bytes, Answers, Watchdog] | None] = SimpleQueue()
         self._stopped = False
         self._watchdog: Watchdog | None = None
         self._complaint: str | None = None
@@ -91,7 +91,9 @@ class Worker:
     def submit(self, job: Job[Any], answers: Answers, timeout: float | None) -> None:
         self._watchdog = Watchdog(self._process.pid, timeout)
         header = pickle.dumps((_working_directory(), sys.path, job.name))
-        self._requests.put((header, pickling.dumps(job, self.known_classes), answers))
+        self._requests.put(
+            (header, pickling.dumps(job, self.known_classes), answers, self._watchdog)
+        )
 
     def stop_if_hung(self) -> None:
         """Its job is then answered as if it had died."""
@@ -117,11 +119,13 @@ class Worker:
         with contextlib.suppress(OSError):
             self._channel.send(shared)
         while request := self._requests.get():
-            header, job, answers = request
+            header, job, answers, watchdog = request
             answer = None
             try:
                 self._channel.send(header)
                 self._channel.send(job)
+                self._channel.receive()
+                watchdog.loaded()
                 answer = self._channel.receive()
             except (EOFError, OSError, MemoryError):
                 pass

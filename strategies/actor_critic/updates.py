@@ -1,5 +1,6 @@
 """Who updates the weights: one actor in this process, or several at once in their own."""
 
+import math
 import mmap
 import os
 import tempfile
@@ -58,7 +59,8 @@ class A3C(Updates, kind="A3C"):
             file.write(block)
             file.flush()
             jobs = [_Process(file.fileno(), place) for place in range(self.processes)]
-            with Pool(work, self.processes, descriptors=[file.fileno()]) as pool:
+            # Whoever runs this job watches it for hangs, these processes included.
+            with Pool(work, self.processes, [file.fileno()], timeout=math.inf) as pool:
                 points = [result for _, result in pool.run(jobs)]
             file.seek(0)
             block[:] = file.read()

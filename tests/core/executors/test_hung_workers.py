@@ -1,8 +1,10 @@
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
+import types
 
 import pytest
 from toy_jobs import PATIENCE, Call, echo, results_of
@@ -53,3 +55,22 @@ def test_a_job_that_always_hangs_is_named_with_the_way_out(pool, monkeypatch):
 def test_a_timeout_ends_an_endless_loop_even_with_one_worker(tmp_path):
     with open_executor("the game", 1, job_timeout=5) as executor:
         assert results_of(executor, [once(tmp_path, lambda: sum(range(10**15)))]) == ["the game"]
+
+
+class Slow:
+    def __reduce__(self):
+        return time.sleep, (1.5,)
+
+
+def test_a_timeout_leaves_out_the_loading():
+    with open_executor(Slow(), 1, job_timeout=1) as executor:
+        assert results_of(executor, [echo(1)]) == [1]
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_a_suspended_run_has_not_hung(timeout, monkeypatch):
+    clock = itertools.count(step=10_000)
+    monkeypatch.setattr(watchdog, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    dog = watchdog.Watchdog(os.getpid(), timeout)
+    dog.loaded()
+    assert [dog.complaint() for _ in range(20)] == [None] * 20

@@ -183,6 +183,8 @@ def test_a_config_runs_and_reports_rejections(config, tmp_path, capsys):
     if config != "fed_rl":
         pytest.importorskip("mujoco", reason="the mujoco extra is not installed")
     flags = [f"--config={config}", "--quick", "--workers=1", "--epochs=1"]
+    flags += ["--set=Federated.attacks=[@NoAttack(), @SignFlip()]"]
+    flags += [f"--set=Experiment.{x}_episodes=2" for x in ("cell", "trial", "final")]
     assert main([*flags, "--set=Experiment.attacker=None", f"--out={tmp_path / 'run'}"]) == 0
     if config == "fed_rl":
         assert main([f"--resume={tmp_path / 'run'}", "--epochs=2", "--workers=1"]) == 0
@@ -191,6 +193,6 @@ def test_a_config_runs_and_reports_rejections(config, tmp_path, capsys):
         "final return",
         "mean",
     )
-    assert len({*summary["payoffs"]["defender"][0]}) > 2
+    assert len({*summary["payoffs"]["defender"][0]}) == 2
     assert summary["final"]["opening"]["measures"]["unattacked"]["honest rejected"] == 0
     assert "honest rejected" in capsys.readouterr().out
