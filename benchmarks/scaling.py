@@ -27,7 +27,7 @@ CASES = [
     ("Clients in all", "1", {"clients": 1000}),
     ("Clients a round", "10, and 100 for Krum's distances", {"per_round": 100}),
     ("Episodes a cell", "10", {"episodes": 160}),
-    ("Strategies a side", "100 cells for each", {"strategies": 20}),
+    ("Strategies a side", "100", {"strategies": 20}),
 ]
 
 
