@@ -95,6 +95,10 @@ class Game(Settings, ABC):
         """The game as `side` meets it in training, where episodes are numbered as they come."""
         return self
 
+    def on(self, device: str) -> Self:
+        """Computing on that device, if it can. What it shows and takes stays on the CPU."""
+        return self
+
     def load(self) -> str:
         """Reads and checks the game's data, and returns their fingerprint."""
         return ""

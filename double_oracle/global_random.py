@@ -11,13 +11,18 @@ import torch
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds torch's, NumPy's and Python's generators, and puts them back afterwards."""
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
+    # A GPU has its generator there once it is in use.
+    generators = [torch.default_generator, *torch.cuda.default_generators]
+    states = [generator.get_state() for generator in generators]
+    others = np.random.get_state(), random.getstate()  # noqa: NPY002
+    for generator in generators:
+        generator.manual_seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)
     try:
         yield
     finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
-        random.setstate(states[2])
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
+        np.random.set_state(others[0])  # noqa: NPY002
+        random.setstate(others[1])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
+from double_oracle.devices import check_device
 from double_oracle.empirical import Samples
 from double_oracle.game import Game
 from double_oracle.luck import Luck
@@ -22,6 +23,7 @@ class Play:
     episodes: range
     held_out: bool = False
     cores: int = 1
+    device: str = "cpu"
 
     def cut(self, size: int) -> list["Play"]:
         """The same episodes, in jobs of at most `size`."""
@@ -32,6 +34,7 @@ class Play:
         ]
 
     def run(self, game: Game) -> Samples:
+        game = _placed(game, self.device)
         played = game.held_out() if self.held_out else game
         return simulate(played, self.players, Luck(self.seed, self.episodes))
 
@@ -42,6 +45,7 @@ class Train(Terms):
 
     name: str
     oracle: Oracle
+    device: str = "cpu"
 
     @property
     def cores(self) -> int:
@@ -49,4 +53,11 @@ class Train(Terms):
 
     def run(self, game: Game) -> Response:
         terms = {field.name: getattr(self, field.name) for field in fields(Terms)}
-        return self.oracle.respond(Request(game=game, **terms))
+        request = Request(game=_placed(game, self.device), device=self.device, **terms)
+        return self.oracle.respond(request)
+
+
+def _placed(game: Game, device: str) -> Game:
+    """On a cluster, only the worker knows whether it has the device."""
+    check_device(device)
+    return game.on(device)

@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -133,12 +133,15 @@ class Lab:
             return
         done, began = len(jobs) - len(waiting), time.monotonic()
         self.progress(stage, done, len(jobs))
-        for place, result in self.executor.run([jobs[index] for index in waiting]):
+        for place, result in self.executor.run([self._placed(jobs[index]) for index in waiting]):
             if self.journal and time.monotonic() - began >= WORTH_NOTING:
                 self.journal.note(keys[waiting[place]], result)
             done += 1
             self.progress(stage, done, len(jobs))
             yield waiting[place], result
+
+    def _placed(self, job: Job[Any]) -> Job[Any]:
+        return replace(job, device=self.executor.device) if isinstance(job, Play | Train) else job
 
 
 def _members(strategy: Strategy) -> list[tuple[float, Strategy]]:

@@ -54,9 +54,13 @@ class Terms:
 
 @dataclass(frozen=True, kw_only=True)
 class Request(Terms):
-    """The terms with their game, which a job does not carry since workers already hold it."""
+    """The terms with their game, which a job does not carry since workers already hold it.
+
+    device: where to learn. The game is already there, if it can be.
+    """
 
     game: Game
+    device: str = "cpu"
 
     def luck(self, purpose: str, episodes: Iterable[int]) -> Luck:
         """Different purposes give different episodes, and none is used outside this request."""

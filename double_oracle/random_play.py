@@ -12,7 +12,8 @@ from double_oracle.strategy import Observation, Policy, Strategy
 def draw(weights: Tensor, points: Floats) -> Tensor:
     """One option for each of `points` [...], which are uniform. weights: [..., options]."""
     totals = weights.double().cumsum(dim=-1)
-    return (totals[..., :-1] <= torch.from_numpy(points)[..., None] * totals[..., -1:]).sum(dim=-1)
+    marks = torch.from_numpy(points).to(totals)[..., None] * totals[..., -1:]
+    return (totals[..., :-1] <= marks).sum(dim=-1)
 
 
 class RandomPlay(Strategy, kind="RandomPlay", configurable=False):

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from double_oracle.control import Control
 from double_oracle.strategy import Observation
 
+from .constant import Constant
 from .experience import Transitions
 from .learned import Learned
 from .networks import Perceptron
@@ -20,6 +23,19 @@ class Neural(Learned, ABC):
     network: Perceptron
 
 
+class Brief(NamedTuple):
+    """inputs: the observation's size. start: what its policy is before any training.
+
+    generator: the CPU's on any device, so that the device changes nothing but the rounding.
+    """
+
+    inputs: int
+    control: Control
+    start: Constant | None
+    generator: torch.Generator
+    device: str = "cpu"
+
+
 class Progress(NamedTuple):
     """From 0 to 1: through the learner's `steps`, and through training against this opponent."""
 
@@ -28,7 +44,7 @@ class Progress(NamedTuple):
 
 
 class Agent(ABC):
-    """The changing state of one training job."""
+    """The changing state of one training job. It learns on its device, and chooses on the CPU."""
 
     @abstractmethod
     def explore(self, seen: Observation, progress: float) -> Tensor:

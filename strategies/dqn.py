@@ -7,17 +7,15 @@ import torch
 from torch import Tensor
 
 from double_oracle.checking import Positive, Share
-from double_oracle.control import Control
 from double_oracle.luck import Luck
 from double_oracle.spaces import Discrete, Subset
 from double_oracle.strategy import Observation
 
 from .adam import Adam
-from .agent import Agent, Neural, Progress
-from .constant import Constant
+from .agent import Agent, Brief, Neural, Progress
 from .experience import Transitions
 from .learned import Chooser
-from .networks import Perceptrons, gradients
+from .networks import Perceptrons
 from .off_policy import OffPolicy
 from .picking import Exploration, Picker, best
 
@@ -58,88 +56,83 @@ class DQN(OffPolicy, kind="DQN"):
         if self.autoencoder and not self.hidden:
             self.refuse("autoencoder", "needs a layer in hidden to be its encoder.")
 
-    def agent(
-        self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
-    ) -> Agent:
-        return _DQNAgent(self, inputs, control, start, generator)
+    def agent(self, brief: Brief) -> Agent:
+        return _DQNAgent(self, brief)
 
 
 class _DQNAgent(Agent):
-    def __init__(
-        self,
-        settings: DQN,
-        inputs: int,
-        control: Control,
-        start: Constant | None,
-        generator: torch.Generator,
-    ) -> None:
+    def __init__(self, settings: DQN, brief: Brief) -> None:
+        inputs, control, start, generator, device = brief
         self.settings, self.control, self.generator = settings, control, generator
         self.picker = picker = Picker.of(control)
         inputs += picker.extra
         # Duelling heads (Wang et al. 2016): the first output is a value that all options share.
         # What is learned about a state then moves them together, and leaves their order alone.
-        self.network = Perceptrons((inputs, *settings.hidden, 1 + picker.advantages), generator)
+        widths = inputs, *settings.hidden, 1 + picker.advantages
+        self.network = Perceptrons(widths, generator, device=device)
         if start is not None:
             first = torch.arange(-1, picker.advantages) == int(start.choice)
             self.network.start_at(_HEAD_START * first)
         self.target = self.network.copy()
         self.trained = [self.network]
         if settings.autoencoder:
-            self.trained.append(Perceptrons((settings.hidden[0], inputs), generator))
+            self.trained.append(Perceptrons((settings.hidden[0], inputs), generator, device=device))
         self.optimisers = [Adam(x.weights, settings.learning_rate) for x in self.trained]
 
     def explore(self, seen: Observation, progress: float) -> Tensor:
         settings = self.settings
         left = 1 - progress / settings.exploring if progress < settings.exploring else 0
         epsilon = settings.last_epsilon + left * (settings.first_epsilon - settings.last_epsilon)
+        device = self.network.weights.device
         return self.picker.choose(
-            lambda inputs: self._joined(self.network(inputs)),
+            lambda inputs: self._joined(self.network(inputs.to(device))).cpu(),
             seen,
             Exploration(epsilon, self.generator),
         )
 
     def update(self, batch: Transitions, progress: Progress) -> None:
         batch = self.picker.decisions(batch, self.generator)
-        with torch.no_grad():
-            chosen = best(self._joined(self.network(batch.next_features)), batch.next_masks)
-            later = self._joined(self.target(batch.next_features)).gather(1, chosen[:, None])[:, 0]
-            targets = batch.rewards + batch.discounts * later
-        outputs, loss = self._forward(batch.features)
-        values = self._joined(outputs).gather(1, batch.choices[:, None])[:, 0]
-        loss = loss + torch.nn.functional.huber_loss(values, targets)
-        for optimiser, gradient in zip(self.optimisers, gradients(loss, self.trained), strict=True):
-            clipped = gradient * (self.settings.gradient_norm / gradient.norm()).clamp(max=1)
-            optimiser.step(clipped, 1 - self.settings.annealing * progress.stage)
+        chosen = best(self._joined(self.network(batch.next_features)), batch.next_masks)
+        later = self._joined(self.target(batch.next_features)).gather(1, chosen[:, None])[:, 0]
+        targets = torch.addcmul(batch.rewards, batch.discounts, later)
+        gradients = self.gradients(batch, targets)
+        for optimiser, gradient in zip(self.optimisers, gradients, strict=True):
+            gradient *= (self.settings.gradient_norm / gradient.norm()).clamp_(max=1)
+            optimiser.step(gradient, 1 - self.settings.annealing * progress.stage)
         self.target.follow(self.network, self.settings.target_rate)
+
+    def gradients(self, batch: Transitions, targets: Tensor) -> list[Tensor]:
+        """Of the mean Huber loss, and of any autoencoder's mean squared error."""
+        trace, choices = self.network.trace(batch.features), batch.choices[:, None]
+        values = self._joined(trace[-1])
+        misses = (values.gather(1, choices) - targets[:, None]).clamp_(-1, 1).div_(len(targets))
+        own = torch.zeros_like(values).scatter_(1, choices, misses)[:, : self.picker.advantages]
+        errors = torch.cat([misses, own], dim=1)[None]
+        if not self.settings.autoencoder:
+            return [self.network.gradient(trace, errors)]
+        decoder = self.trained[1]
+        decoding = decoder.trace(trace[1][0])
+        gaps = (decoding[-1] - batch.features) * (2 / batch.features.numel())
+        of_code = decoder.back(gaps, 0)
+        return [self.network.gradient(trace, errors, of_code), decoder.gradient(decoding, gaps)]
 
     def freeze(self) -> Greedy:
         """The heads are summed and the scale undone, so that the network gives plain Q-values."""
         frozen, scale = self.network.freeze(), self.settings.reward_scale
-        matrix, bias = (
-            self._joined(x.detach()).numpy() / scale
-            for x in (self.network.matrices[-1], self.network.biases[-1])
-        )
+        matrix, bias = (self._joined(x).cpu().numpy() / scale for x in self.network.layers[-1])
         network = frozen.replace(
             matrices=(*frozen.matrices[:-1], matrix), biases=(*frozen.biases[:-1], bias[0])
         )
         return Greedy(control=self.control, network=network)
 
     def weights(self) -> list[np.ndarray]:
-        return [x.weights.numpy().copy() for x in self.trained]
+        return [x.saved() for x in self.trained]
 
     def inherit(self, weights: Sequence[np.ndarray], *, whole: bool) -> None:
         # A decoder has a single layer, so it comes along with its encoder.
         for network, values in zip(self.trained, weights, strict=True):
             network.load(values, whole=whole)
         self.target = self.network.copy()
-
-    def _forward(self, inputs: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The network's outputs, and the reconstruction loss if there is one."""
-        if not self.settings.autoencoder:
-            return self.network(inputs), 0.0
-        code, decoder = self.network(inputs, slice(1))[0].relu(), self.trained[1]
-        loss = (decoder(code)[0] - inputs).square().mean()
-        return self.network(code.detach(), slice(1, None)), loss
 
     def _joined(self, outputs: Tensor) -> Tensor:
         """The duelling heads [1, rows, 1 + advantages] as Q-values [rows, options]."""

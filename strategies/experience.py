@@ -109,14 +109,15 @@ def roll_out(
 class Replay:
     """The newest `capacity` transitions."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._added = capacity, 0
+    def __init__(self, capacity: int, device: str = "cpu") -> None:
+        self._capacity, self._device, self._added = capacity, device, 0
         self._fields: list[Tensor] = []
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
     def add(self, transitions: Transitions) -> None:
+        transitions = Transitions(*(x.to(self._device) for x in transitions))
         if not self._fields:
             self._fields = [x.new_empty(self._capacity, *x.shape[1:]) for x in transitions]
         count = min(len(transitions.rewards), self._capacity)
@@ -126,5 +127,5 @@ class Replay:
         self._added += count
 
     def sample(self, size: int, generator: torch.Generator) -> Transitions:
-        places = torch.randint(len(self), (size,), generator=generator)
+        places = torch.randint(len(self), (size,), generator=generator).to(self._device)
         return Transitions(*(field.index_select(0, places) for field in self._fields))

@@ -10,15 +10,13 @@ import numpy as np
 import torch
 
 from double_oracle.checking import Bounds, Count, Positive
-from double_oracle.control import Control
 from double_oracle.game import Game
 from double_oracle.luck import derive
 from double_oracle.oracle import Request
 from double_oracle.sides import Side
 from double_oracle.strategy import Observation
 
-from .agent import Agent, Progress
-from .constant import Constant
+from .agent import Agent, Brief, Progress
 from .course import Course, Learner
 from .experience import Replay, Transitions, roll_out
 
@@ -36,9 +34,7 @@ class OffPolicy(Learner, ABC):
     target_rate: Annotated[float, Bounds(above=0, most=1)] = 0.01
 
     @abstractmethod
-    def agent(
-        self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
-    ) -> Agent: ...
+    def agent(self, brief: Brief) -> Agent: ...
 
     def course(self, request: Request) -> Course:
         return _Replaying(self, request)
@@ -47,10 +43,9 @@ class OffPolicy(Learner, ABC):
         """From a few updates on made-up transitions, since playing even one may take minutes."""
         control, generator = self.usable(game, side)[0], torch.Generator()
         inputs = game.seats(side).observation.size
-        agent = self.agent(inputs, control, None, generator)
+        agent = self.agent(Brief(inputs, control, None, generator))
         features, ones = torch.zeros(self.batch_size, inputs), torch.ones(self.batch_size)
-        with torch.no_grad():
-            choices = agent.explore(Observation(features[:, None]), 0)[:, 0]
+        choices = agent.explore(Observation(features[:, None]), 0)[:, 0]
         anything = ones.bool()[:, None]
         batch = Transitions(features, anything, choices, ones, ones, features, anything)
         agent.update(batch, Progress(1, 1))
@@ -69,11 +64,12 @@ class _Replaying(Course):
         self._steps = self._episodes = self._updates = 0
         self._generator = torch.Generator().manual_seed(derive(request.seed, "learner"))
         inputs = request.game.seats(request.side).observation.size
-        self._agent = learner.agent(inputs, self.control, self._start, self._generator)
+        brief = Brief(inputs, self.control, self._start, self._generator, request.device)
+        self._agent = learner.agent(brief)
 
     def train(self, request: Request, steps: int) -> Course:
         first, count = self._steps, self._learner.checkpoints
-        replay = Replay(self._learner.replay_size)
+        replay = Replay(self._learner.replay_size, request.device)
         while (before := self._steps - first) < steps:
             self._play(request, replay)
             self._learn(replay, stage=min(1, (self._steps - first) / steps))

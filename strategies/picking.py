@@ -27,7 +27,7 @@ def best(values: Tensor, mask: Tensor | None) -> Tensor:
     if mask is not None:
         values = values.add((~mask).view(torch.uint8), alpha=_FORBIDDEN)
     # NumPy's is vectorised, and torch's is not.
-    return torch.from_numpy(values.numpy().argmax(axis=-1))
+    return torch.from_numpy(values.numpy().argmax(axis=-1)) if values.is_cpu else values.argmax(-1)
 
 
 class Exploration(NamedTuple):
@@ -147,7 +147,7 @@ class _ElementByElement(Picker):
     def _passes(self, batch: Transitions) -> Transitions:
         return Transitions(
             *self._state(batch.features, batch.masks, batch.choices),
-            torch.full((len(batch.choices),), self.extra),
+            torch.full_like(batch.rewards, self.extra, dtype=torch.long),
             batch.rewards,
             batch.discounts,
             *self._state(batch.next_features, batch.next_masks, torch.zeros_like(batch.choices)),
@@ -157,8 +157,8 @@ class _ElementByElement(Picker):
         """Their outcome is known, so they need not repeat what was played. Each starts from a
         random part of its set, and adds another of the set's elements, or any legal one."""
         sets = batch.choices
-        draws = torch.rand(sets.shape, generator=generator)
-        kept, own = torch.rand(2, len(sets), 1, generator=generator)
+        draws = torch.rand(sets.shape, generator=generator).to(sets.device)
+        kept, own = torch.rand(2, len(sets), 1, generator=generator).to(sets.device)
         before = sets & (draws < _KEPT * kept)
         free = batch.masks & ~before
         added = best(draws + (sets & (own < 0.5)), free)[:, None]

@@ -13,9 +13,8 @@ from double_oracle.spaces import Box
 from double_oracle.strategy import Observation
 
 from .adam import Adam
-from .agent import Agent, Neural, Progress
+from .agent import Agent, Brief, Neural, Progress
 from .choosing import scale_of
-from .constant import Constant
 from .experience import Transitions
 from .learned import Chooser
 from .networks import Perceptrons
@@ -56,28 +55,20 @@ class TD3(OffPolicy, kind="TD3"):
     warm_up: Share = 0.2
     saturation_penalty: NonNegative = 1e-3
 
-    def agent(
-        self, inputs: int, control: Control, start: Constant | None, generator: torch.Generator
-    ) -> Agent:
-        return _TD3Agent(self, inputs, control, start, generator)
+    def agent(self, brief: Brief) -> Agent:
+        return _TD3Agent(self, brief)
 
 
 class _TD3Agent(Agent):
     """Inside, actions lie in [-1, 1]."""
 
-    def __init__(
-        self,
-        settings: TD3,
-        inputs: int,
-        control: Control,
-        start: Constant | None,
-        generator: torch.Generator,
-    ) -> None:
+    def __init__(self, settings: TD3, brief: Brief) -> None:
+        inputs, control, start, generator, device = brief
         self.settings, self.control, self.generator = settings, control, generator
         self.box, self.from_scratch, self.updates = _box(control), start is None, 0
-        self.actor = Perceptrons((inputs, *settings.hidden, self.box.size), generator)
+        self.actor = Perceptrons((inputs, *settings.hidden, self.box.size), generator, 1, device)
         self.critics = Perceptrons(
-            (inputs + self.box.size, *settings.hidden, 1), generator, copies=2
+            (inputs + self.box.size, *settings.hidden, 1), generator, 2, device
         )
         if start is not None:
             first = _from_box(torch.tensor(start.choice)[None], self.box)
@@ -87,7 +78,8 @@ class _TD3Agent(Agent):
         self.critic_optimiser = Adam(self.critics.weights, settings.learning_rate)
 
     def explore(self, seen: Observation, progress: float) -> Tensor:
-        actions = self.actor(seen.features.flatten(2).flatten(0, 1))[0].tanh()
+        features = seen.features.flatten(2).flatten(0, 1).to(self.actor.weights.device)
+        actions = self.actor(features)[0].tanh().cpu()
         if self.from_scratch and progress < self.settings.warm_up:
             actions.uniform_(-1, 1, generator=self.generator)
         else:
@@ -96,32 +88,40 @@ class _TD3Agent(Agent):
 
     def update(self, batch: Transitions, progress: Progress) -> None:
         settings = self.settings
-        with torch.no_grad():
-            actions = self.target_actor(batch.next_features)[0].tanh()
-            limit = settings.target_noise_clip
-            actions += self._noise(actions, settings.target_noise).clamp(-limit, limit)
-            values = _values(self.target_critics, batch.next_features, actions.clamp(-1, 1))
-            targets = batch.rewards + batch.discounts * values.amin(dim=0)
-        values = _values(self.critics, batch.features, _from_box(batch.choices, self.box))
-        loss = (values - targets).square().mean(dim=1).sum()
-        self.critic_optimiser.step(self.critics.gradient(loss))
-
+        actions = self.target_actor(batch.next_features)[0].tanh()
+        limit = settings.target_noise_clip
+        actions += self._noise(actions, settings.target_noise).clamp(-limit, limit)
+        later = self.target_critics(torch.cat([batch.next_features, actions.clamp(-1, 1)], dim=1))
+        targets = batch.rewards + batch.discounts * later[..., 0].amin(dim=0)
+        self.critic_optimiser.step(self.critic_gradient(batch, targets))
         self.updates += 1
         if self.updates % settings.policy_delay:
             return
         if progress.overall >= settings.warm_up:
-            outputs = self.actor(batch.features)[0]
-            value = _values(self.critics, batch.features, outputs.tanh())[0].mean()
-            loss = settings.saturation_penalty * outputs.square().mean() - value
-            self.actor_optimiser.step(self.actor.gradient(loss))
+            self.actor_optimiser.step(self.actor_gradient(batch.features))
             self.target_actor.follow(self.actor, settings.target_rate)
         self.target_critics.follow(self.critics, settings.target_rate)
+
+    def critic_gradient(self, batch: Transitions, targets: Tensor) -> Tensor:
+        """Of each critic's mean squared error."""
+        inputs = torch.cat([batch.features, _from_box(batch.choices, self.box)], dim=1)
+        trace = self.critics.trace(inputs)
+        return self.critics.gradient(trace, (trace[-1] - targets[:, None]) * (2 / len(targets)))
+
+    def actor_gradient(self, features: Tensor) -> Tensor:
+        """Of the penalty on the mean squared output, less the first critic's mean value."""
+        trace = self.actor.trace(features)
+        actions = trace[-1][0].tanh()
+        slopes = self.critics.slopes(torch.cat([features, actions], dim=1))[:, features.shape[1] :]
+        penalty = trace[-1] * (2 * self.settings.saturation_penalty / self.box.size)
+        errors = (penalty - slopes * (1 - actions * actions)) / len(features)
+        return self.actor.gradient(trace, errors)
 
     def freeze(self) -> Actor:
         return Actor(control=self.control, network=self.actor.freeze())
 
     def weights(self) -> list[np.ndarray]:
-        return [x.weights.numpy().copy() for x in (self.actor, self.critics)]
+        return [x.saved() for x in (self.actor, self.critics)]
 
     def inherit(self, weights: Sequence[np.ndarray], *, whole: bool) -> None:
         for network, values in zip((self.actor, self.critics), weights, strict=True):
@@ -130,12 +130,7 @@ class _TD3Agent(Agent):
         self.from_scratch &= not whole
 
     def _noise(self, like: Tensor, deviation: float) -> Tensor:
-        return torch.randn(like.shape, generator=self.generator) * deviation
-
-
-def _values(critics: Perceptrons, features: Tensor, actions: Tensor) -> Tensor:
-    """Both critics' values: [2, batch]."""
-    return critics(torch.cat([features, actions], dim=1))[..., 0]
+        return torch.randn(like.shape, generator=self.generator).to(like) * deviation
 
 
 def _box(control: Control) -> Box:

@@ -147,6 +147,9 @@ def private_cluster(folder):
             results_of(executor, [Call(die, name="glutton")])
     with pytest.raises(RuntimeError, match="closed"):
         results_of(executor, [echo(0)])
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with pytest.raises(UserError, match="no node of the cluster has a GPU"):
+        open_executor(None, 1, cluster="local", device="cuda")
 
 
 def full_disk(folder):

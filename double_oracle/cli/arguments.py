@@ -211,7 +211,7 @@ def _heterogeneity(add: _Add) -> None:
         metavar="NAME",
         help="compare only these, by name or by number from 0",
     )
-    _work(add)
+    _work(add, device=False)
 
 
 def _check_subjects(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
@@ -239,7 +239,7 @@ def _start(add: _Add, required: bool = False) -> None:
     add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
 
 
-def _work(add: _Add) -> None:
+def _work(add: _Add, device: bool = True) -> None:
     """The flags of every command that simulates."""
     add(
         "--set",
@@ -249,6 +249,8 @@ def _work(add: _Add) -> None:
         help="override one setting, as in TD3.steps=20000; repeatable",
     )
     add("--workers", type=_count, metavar="N", help="processes (default: one a core, at most 8)")
+    if device:
+        add("--device", metavar="D", help="where to compute: cpu (the default), cuda or cuda:N")
     add("--cluster", metavar="ADDRESS", help="run jobs on Ray: HOST:PORT, auto, or local")
     add(
         "--job-timeout",

@@ -40,7 +40,8 @@ def main(arguments: argparse.Namespace) -> None:
         lab = Lab(game=game, executor=executor, progress=terminal.progress)
         if not arguments.defence:
             defences[:0] = [(entry, []) for entry in train_defences(experiment, lab)]
-        terminal.forecast(forecast_audit(experiment, executor.workers, len(defences)))
+        seconds = forecast_audit(experiment, executor.workers, len(defences))
+        terminal.forecast(seconds, executor.device)
         for number, (defence, known) in enumerate(defences, start=1):
             terminal.heading(f"Auditing {defence.name} ({number} of {len(defences)})")
             found.append(audit(experiment, lab, defence, known))

@@ -84,7 +84,7 @@ def _drive(folder: RunFolder, executor: Executor) -> None:
         if record.verdict is None and (changes := folder.manifest.changed_versions()):
             terminal.warn(f"{'; '.join(changes)}. Results may differ from an unbroken run's.")
         if len(record.history) < 2 and record.verdict is None and experiment.time_limit is None:
-            terminal.forecast(forecast(experiment, executor.workers))
+            terminal.forecast(forecast(experiment, executor.workers), executor.device)
         board.show(record)
         for _ in advance(folder, executor, terminal.progress):
             if record.verdict is None:
@@ -96,7 +96,7 @@ def _drive(folder: RunFolder, executor: Executor) -> None:
 def _resume_command(path: Path, arguments: argparse.Namespace) -> str:
     words = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
     words += ["--resume", str(path)]
-    for name in ("workers", "cluster", "job_timeout", "data_dir"):
+    for name in ("workers", "cluster", "device", "job_timeout", "data_dir"):
         if (value := getattr(arguments, name)) is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
     for module in arguments.imports:

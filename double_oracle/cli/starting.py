@@ -42,5 +42,9 @@ def new_folder(
 def executor_for(game: Game, arguments: argparse.Namespace) -> Executor:
     """Its game's data must be loaded, so that they travel with it."""
     return open_executor(
-        game, arguments.workers, cluster=arguments.cluster, job_timeout=arguments.job_timeout
+        game,
+        arguments.workers,
+        cluster=arguments.cluster,
+        job_timeout=arguments.job_timeout,
+        device=getattr(arguments, "device", None) or "cpu",
     )

@@ -1,5 +1,6 @@
 """Runs pure, seeded jobs, with the same results wherever they run."""
 
+from double_oracle.devices import check_device
 from double_oracle.errors import UserError
 from double_oracle.executors.base import Executor, Job, JobError
 from double_oracle.executors.cluster import Cluster
@@ -11,6 +12,8 @@ __all__ = ["Executor", "Job", "JobError", "open_executor"]
 
 # Each worker holds its own torch and its own copy of the data.
 _MOST_WORKERS_BY_DEFAULT = 8
+# One for each side's response. Each takes its own share of the GPU's memory.
+_MOST_WORKERS_ON_A_GPU = 2
 
 
 def open_executor(
@@ -19,19 +22,23 @@ def open_executor(
     *,
     cluster: str | None = None,
     job_timeout: float | None = None,
+    device: str = "cpu",
 ) -> Executor:
     """An executor whose jobs all receive `shared`. It returns before its workers are ready.
 
-    One worker means this process. None means one for each usable core, and at most 8.
+    One worker means this process. None means one a core, but at most 8, or 2 on a GPU.
     cluster: a Ray cluster's address, or "local" for a private one of so many workers.
     job_timeout: the seconds after which a job counts as hung, and is started again.
     """
     if workers is None:
-        workers = min(usable_cores(), _MOST_WORKERS_BY_DEFAULT)
+        most = _MOST_WORKERS_BY_DEFAULT if device == "cpu" else _MOST_WORKERS_ON_A_GPU
+        workers = min(usable_cores(), most)
     if workers < 1:
         raise UserError(f"The number of workers must be at least 1, not {workers}.")
     if cluster is not None:
-        return Cluster(shared, cluster, workers, job_timeout)
-    if workers == 1 and job_timeout is None:
-        return InProcess(shared)
-    return Pool(shared, workers, timeout=job_timeout)
+        return Cluster(shared, cluster, workers, job_timeout, device)
+    check_device(device)
+    alone = workers == 1 and job_timeout is None
+    executor = InProcess(shared) if alone else Pool(shared, workers, timeout=job_timeout)
+    executor.device = device
+    return executor

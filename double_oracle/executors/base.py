@@ -42,9 +42,13 @@ def lost(name: str, fate: str) -> JobError:
 
 
 class Executor(abc.ABC):
-    """Runs batches of jobs, one batch at a time, until it is closed."""
+    """Runs batches of jobs, one batch at a time, until it is closed.
+
+    device: the one that its workers have, for jobs that can use it.
+    """
 
     workers: int = 1
+    device: str = "cpu"
 
     @abc.abstractmethod
     def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import double_oracle
+from double_oracle.devices import check_name
 from double_oracle.errors import UserError
 from double_oracle.executors import pickling, ray_task
 from double_oracle.executors.answers import result_of, shared_message
@@ -32,7 +33,13 @@ class Cluster(Executor):
     cores: of a private cluster. timeout: the seconds that a job may take.
     """
 
-    def __init__(self, shared: object, address: str, cores: int, timeout: float | None) -> None:
+    def __init__(
+        self, shared: object, address: str, cores: int, timeout: float | None, device: str = "cpu"
+    ) -> None:
+        check_name(device)
+        if device not in ("cpu", "cuda"):
+            raise UserError(f"Ray chooses each job's GPU, so give the device cuda, not {device}.")
+        self.device, gpus = device, int(device == "cuda")
         self._timeout, self._batches, self._open = timeout, 0, True
         self._stored: dict[bytes, tuple[Any, int]] = {}
         self._running: dict[Any, int] = {}
@@ -41,7 +48,10 @@ class Cluster(Executor):
         with contextlib.ExitStack() as stack:
             self._ray = ray = stack.enter_context(connected(address, cores))
             # Ray would retry a task that ran out of memory for ever.
-            self._task = ray.remote(max_retries=0)(ray_task.run)
+            # It would also give each job on a GPU a new process, which loads the data anew.
+            self._task = ray.remote(max_retries=0, max_calls=0, num_gpus=gpus)(ray_task.run)
+            if gpus and not self._cores():
+                raise UserError("The device cuda is missing: no node of the cluster has a GPU.")
             self._shared = ray.put(message)
             self.workers = max(1, sum(self._cores()))
             self._leave = stack.pop_all().close
@@ -60,7 +70,7 @@ class Cluster(Executor):
             while waiting or running:
                 while waiting and len(running) < _AHEAD * max(1, sum(cores)):
                     index = waiting.popleft()
-                    running[self._submit(jobs[index], max(cores))] = index
+                    running[self._submit(jobs[index], max(cores, default=1))] = index
                 # Ray would turn what a signal's handler raises during its wait into Ctrl-C.
                 if not (ready := self._ray.wait(list(running), timeout=0)[0]):
                     time.sleep(0.005)
@@ -92,8 +102,9 @@ class Cluster(Executor):
             raise RuntimeError("The executor is closed.")
 
     def _cores(self) -> list[int]:
-        """Of each living node."""
-        return [int(x["Resources"].get("CPU", 0)) for x in self._ray.nodes() if x["Alive"]]
+        """Of each living node that has the device."""
+        nodes = [x["Resources"] for x in self._ray.nodes() if x["Alive"]]
+        return [int(x.get("CPU", 0)) for x in nodes if self.device == "cpu" or x.get("GPU")]
 
     def _submit(self, job: Job[Any], most_cores: int) -> Any:
         buffers: list[pickle.PickleBuffer] = []

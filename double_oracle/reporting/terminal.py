@@ -75,10 +75,11 @@ class Terminal:
     def warn(self, text: str) -> None:
         self._say(text, "yellow")
 
-    def forecast(self, seconds: float | None) -> None:
+    def forecast(self, seconds: float | None, device: str = "cpu") -> None:
         if seconds is not None:
+            what = "time" if device == "cpu" else "time without the GPU"
             self._say(
-                f"Estimated time: about {duration(seconds)}, from timing the opening strategies."
+                f"Estimated {what}: about {duration(seconds)}, from timing the opening strategies."
             )
 
     def progress(self, stage: str, done: int, total: int) -> None:

@@ -80,8 +80,15 @@ class Classifiers(Federation):
         self.last_layer = self.network.last_layer
         self._growing: GrowingPool | None = None
 
+    def on(self, device: str) -> Self:
+        twin = copy.copy(self)
+        for name in ("train", "test", "root", "guessed_root", "validation"):
+            setattr(twin, name, getattr(self, name).to(device))
+        twin.network = self.network.on(device)
+        return twin
+
     def initial(self, luck: Luck) -> Tensor:
-        return self.network.initial(luck)
+        return self.network.initial(luck).to(self.train.inputs.device)
 
     def client_updates(
         self, weights: Tensor, clients: Integers, luck: Luck, *, flipped: bool = False

@@ -73,7 +73,7 @@ class _FunctionTactic(_Function, Tactic):
     ) -> Tensor:
         """The function's result for one episode, which must have one of `shapes`."""
         turned = {name: type(self.knobs[name])(knobs[name][row]) for name in self.KNOBS}
-        with _default_dtype(given[0].dtype):
+        with _defaults_like(given[0]):
             result = self.call(seed, *given, **turned)
         if not isinstance(result, Tensor | np.ndarray) or tuple(result.shape) not in shapes:
             found = (
@@ -146,12 +146,13 @@ class _FunctionDataset(_Function, Dataset):
 
 
 @contextlib.contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    """So that the tensors which a function makes suit the updates, also when those are float64."""
+def _defaults_like(updates: Tensor) -> Iterator[None]:
+    """So that the tensors which a function makes suit updates in float64, or on a GPU."""
     before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
+    torch.set_default_dtype(updates.dtype)
     try:
-        yield
+        with contextlib.nullcontext() if updates.is_cpu else updates.device:
+            yield
     finally:
         torch.set_default_dtype(before)
 

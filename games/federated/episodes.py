@@ -1,5 +1,6 @@
 """Rounds of federated learning, for a batch of episodes at once."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from double_oracle.sides import Side
 from double_oracle.strategy import Observation
 
 from .attacks import Attack, Intel
+from .geometry import beside, rows_of
 from .observations import defender_features
 from .rejection import rejected
 from .round import Round
@@ -58,7 +60,7 @@ class Training(Episodes):
             measures = {**measures, "honest rejected": self._count(updates, actions[Side.DEFENDER])}
         change = aggregate(updates, actions[Side.DEFENDER], now)
         weights = now.weights + change
-        if not weights.sum().isfinite():
+        if not math.isfinite(weights.sum()):
             change = torch.where(weights.isfinite().all(dim=1, keepdim=True), change, 0)
             weights = now.weights + change
         self._last, self.round = (now, updates), self._open_round(now.number + 1, weights, change)
@@ -89,8 +91,8 @@ class Training(Episodes):
         if number % self._every and number not in (1, game.rounds):
             return torch.zeros_like(self._measure)
         before, share = self._measure, (number - self._measured_at) / game.rounds
-        self._measure = game.payoff.measure(game.federation, self.round.weights, test=self._test)
-        self._measured_at = number
+        measure = game.payoff.measure(game.federation, self.round.weights, test=self._test)
+        self._measure, self._measured_at = measure.cpu(), number
         return game.payoff.reward(before, self._measure, share)
 
     def _open_round(self, number: int, weights: Tensor, last_step: Tensor) -> Round:
@@ -121,8 +123,8 @@ def _poison(updates: Tensor, now: Round, orders: Orders, cells: int) -> None:
         crafted = attack.craft(Intel(now, updates, rows), knobs) if len(rows) else None
         if crafted is not None:
             places, slots = np.nonzero(bits[rows] & obeying[:, None])
-            sources = torch.from_numpy(places if crafted.ndim == 2 else places * n + slots)
-            sent = crafted.flatten(0, -2).index_select(0, sources)
-            forged.append((torch.from_numpy(rows[places] * n + slots), sent))
+            sources = places if crafted.ndim == 2 else places * n + slots
+            sent = rows_of(crafted.flatten(0, -2), sources)
+            forged.append((beside(rows[places] * n + slots, updates), sent))
     for at, sent in forged:
         updates.flatten(0, 1).index_copy_(0, at, sent)

@@ -70,7 +70,7 @@ class Federated(Auditable, WithClients, kind="Federated"):
     attacker_controls: tuple[TacticControl, ...] = ()
     yardstick_attacks: tuple[Attack, ...] = ()
     audit_attacks: tuple[Attack, ...] | None = None
-    episodes_at_once: Count = 16
+    episodes_at_once: Count = 32
 
     # Not settings: only `held_out` reaches the test data, and only `practice` is for training.
     _test = False
@@ -110,6 +110,11 @@ class Federated(Auditable, WithClients, kind="Federated"):
     @functools.cached_property
     def federation(self) -> Federation:
         return self.task.deal(self.clients, self.malicious)
+
+    @functools.cached_property
+    def _placed(self) -> dict[str, Federation]:
+        """By device, so that a worker copies the data there only once."""
+        return {}
 
     def seats(self, side: Side) -> Seats:
         if side is Side.DEFENDER:
@@ -161,6 +166,13 @@ class Federated(Auditable, WithClients, kind="Federated"):
         if side is Side.DEFENDER:
             return self._twin(_practice=True)
         return self._twin(_practice=True, federation=self.federation.while_attacker_trains())
+
+    def on(self, device: str) -> Self:
+        if device == "cpu":
+            return self
+        if device not in self._placed:
+            self._placed[device] = self.federation.on(device)
+        return self._twin(federation=self._placed[device])
 
     def load(self) -> str:
         return self.federation.fingerprint

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from double_oracle.arrays import Floats
+from double_oracle.arrays import Floats, Integers
 
 # Longer updates could overflow float32 in their squared distances.
 ORDINARY_LENGTH = 1e15
@@ -15,20 +15,51 @@ ORDINARY_LENGTH = 1e15
 _CROWDED = 1e-2
 # Coordinates. A block of ten clients fits the cache, and a large model is never copied whole.
 _BLOCK = 8192
+# Clients. A matrix product is too narrow to pay for so few.
+_FEW = 12
+# The most numbers in a working copy. A GPU has no such cache, and pays for every call instead.
+LARGE_BLOCK = 1 << 20
+
+
+def beside(values: np.ndarray, other: Tensor) -> Tensor:
+    """On the other's device."""
+    return torch.as_tensor(values, device=other.device)
+
+
+def rows_of(values: Tensor, rows: Integers) -> Tensor:
+    """`values[rows]`, several times quicker."""
+    return values.index_select(0, beside(rows, values))
 
 
 def squared_distances(updates: Tensor) -> Floats:
     """Between every two clients: [episodes, clients, clients]."""
-    products = (updates @ updates.mT).double().numpy()
+    if updates.is_cpu and updates.shape[1] <= _FEW and updates.shape[2] <= _BLOCK:
+        return _pair_by_pair(updates)
+    return _from_products(updates)
+
+
+def _pair_by_pair(updates: Tensor) -> Floats:
+    episodes, n = updates.shape[:2]
+    distances, pairs = np.zeros((episodes, n, n)), ~np.tri(n, dtype=bool)
+    distances[:, pairs] = torch.stack([torch.pdist(x) for x in updates]).double().numpy() ** 2
+    return distances + distances.swapaxes(1, 2)
+
+
+def _from_products(updates: Tensor) -> Floats:
+    products = (updates @ updates.mT).double().cpu().numpy()
     lengths = np.diagonal(products, axis1=1, axis2=2)
     sums = lengths[:, :, None] + lengths[:, None, :]
     distances: Floats = np.maximum(sums - products - products.swapaxes(1, 2), 0)
     # The distance between close updates is lost in the rounding of their lengths. Such pairs are
     # few, mostly colluding clients, and are measured directly.
-    episodes, first, second = np.nonzero(np.triu(distances < _CROWDED * sums, k=1))
-    for e, i, j in zip(episodes.tolist(), first.tolist(), second.tolist(), strict=True):
-        gap = updates[e, i] - updates[e, j]
-        distances[e, i, j] = distances[e, j, i] = float(gap @ gap)
+    n = updates.shape[1]
+    e, i, j = np.nonzero((distances < _CROWDED * sums) & ~np.tri(n, dtype=bool))
+    if len(e):
+        flat, size = updates.flatten(0, 1), max(1, LARGE_BLOCK // updates.shape[2])
+        pairs = torch.split(beside(np.stack([i, j]) + e * n, updates), size, dim=1)
+        gaps = (flat.index_select(0, a).sub_(flat.index_select(0, b)) for a, b in pairs)
+        squares = torch.cat([gap.mul_(gap).sum(dim=1) for gap in gaps])
+        distances[e, i, j] = distances[e, j, i] = squares.cpu().numpy()
     return distances
 
 
@@ -42,27 +73,28 @@ def blocks(updates: Tensor) -> Iterator[tuple[int, slice, Tensor]]:
 
     They come as float64, in which no square of a float32 number overflows or vanishes.
     """
+    width = _BLOCK if updates.is_cpu else LARGE_BLOCK
     for episode, rows in enumerate(updates):
-        for start in range(0, rows.shape[1], _BLOCK):
-            span = slice(start, start + _BLOCK)
+        for start in range(0, rows.shape[1], width):
+            span = slice(start, start + width)
             yield episode, span, rows[:, span].double()
 
 
 def inner_products(updates: Tensor) -> Floats:
     """Between every two clients, in float64 throughout: [episodes, clients, clients]."""
-    products = np.zeros((*updates.shape[:2], updates.shape[1]))
+    products = updates.new_zeros(*updates.shape[:2], updates.shape[1], dtype=torch.float64)
     for episode, _, block in blocks(updates):
-        products[episode] += (block @ block.T).numpy()
-    return products
+        products[episode] += block @ block.T
+    return products.cpu().numpy()
 
 
 def lengths_of(updates: Tensor, origin: Tensor | None = None) -> Floats:
     """From zero or from `origin` [episodes, parameters], in float64: [episodes, clients]."""
-    squares = np.zeros(updates.shape[:2])
+    squares = updates.new_zeros(updates.shape[:2], dtype=torch.float64)
     for episode, span, block in blocks(updates):
         gaps = block if origin is None else block - origin[episode, span].double()
-        squares[episode] += torch.linalg.vector_norm(gaps, dim=1).numpy() ** 2
-    return np.sqrt(squares)
+        squares[episode] += torch.linalg.vector_norm(gaps, dim=1) ** 2
+    return squares.sqrt().cpu().numpy()
 
 
 def mix(updates: Tensor, weights: Floats) -> Tensor:

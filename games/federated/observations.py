@@ -68,9 +68,10 @@ class Summary(AttackerView, kind="Summary"):
         return "proxy loss", "proxy score", "weight norm"
 
     def of_model(self, now: Round) -> np.ndarray:
-        loss, score = now.federation.proxy_fit(now.weights, now.luck.fork("look"))
-        norm = torch.linalg.vector_norm(now.weights, dim=1)
-        return np.column_stack([_log(loss.numpy()), 2 * score.numpy() - 1, _log(norm.numpy()) - 1])
+        fit = now.federation.proxy_fit(now.weights, now.luck.fork("look"))
+        lengths = torch.linalg.vector_norm(now.weights, dim=1)
+        loss, score, norm = (x.cpu().numpy() for x in (*fit, lengths))
+        return np.column_stack([_log(loss), 2 * score - 1, _log(norm) - 1])
 
 
 class LastLayer(AttackerView, kind="LastLayer"):
@@ -84,7 +85,7 @@ class LastLayer(AttackerView, kind="LastLayer"):
     def of_model(self, now: Round) -> np.ndarray:
         layer = now.weights[:, now.federation.last_layer].double()
         low, high = layer.aminmax(dim=1, keepdim=True)
-        return ((2 * layer - low - high) / torch.where(high > low, high - low, 1)).numpy()
+        return ((2 * layer - low - high) / torch.where(high > low, high - low, 1)).cpu().numpy()
 
 
 def defender_features(now: Round, rounds: int, last: tuple[Round, Tensor] | None) -> Tensor:
@@ -94,7 +95,7 @@ def defender_features(now: Round, rounds: int, last: tuple[Round, Tensor] | None
     """
     features = np.zeros((len(now.weights), len(_DEFENDER)))
     features[:, 0] = 2 * now.number / rounds - 1
-    features[:, 1] = _log(now.federation.root_loss(now.weights).numpy())
+    features[:, 1] = _log(now.federation.root_loss(now.weights).cpu().numpy())
     if last is not None:
         features[:, 2:] = _statistics(last[1], last[0].root_update)
     return _bounded(features)
@@ -110,7 +111,8 @@ def _statistics(updates: Tensor, root: Tensor) -> np.ndarray:
     products = (root.unsqueeze(1) @ updates.mT)[:, 0]
     cosines = products / (lengths * torch.linalg.vector_norm(root, dim=1, keepdim=True) + 1e-12)
     nearest = np.sort(squared_distances(updates), axis=2)[:, :, min(1, updates.shape[1] - 1)]
-    ranked = np.sort([_log(lengths.numpy()), _log(np.sqrt(nearest)), cosines.numpy()], axis=2)
+    norms, angles = (x.cpu().numpy() for x in (lengths, cosines))
+    ranked = np.sort([_log(norms), _log(np.sqrt(nearest)), angles], axis=2)
     n = ranked.shape[2]
     median = (ranked[..., (n - 1) // 2] + ranked[..., n // 2]) / 2
     return np.stack([ranked[..., 0], median, ranked[..., -1]], axis=2).swapaxes(0, 1).reshape(-1, 9)

@@ -25,14 +25,15 @@ def rejected(updates: Tensor, orders: Orders, now: Round) -> Floats:
 
     It is NaN where the server takes a step that no nudge moves, as a vote on signs does.
     """
-    finite = updates.isfinite().all(dim=2).numpy()
+    finite = updates.isfinite().all(dim=2).cpu().numpy()
     shares = np.ones(finite.shape)
     for order in orders.orders:
         for pattern in np.unique(finite[order.rows], axis=0):
             alike = order.only((finite[order.rows] == pattern).all(axis=1))
             if pattern.any():
                 at = np.ix_(alike.rows, pattern)
-                shares[at] = _unmoved(torch.from_numpy(updates.numpy()[at]).double(), alike, now)
+                sound = updates[tuple(map(torch.from_numpy, at))]
+                shares[at] = _unmoved(sound.double(), alike, now)
     return shares
 
 
@@ -47,6 +48,5 @@ def _unmoved(updates: Tensor, order: Order, now: Round) -> Floats:
     # An effect above 1 is a change of selection, which must not make the others look like none.
     most = effects.amax(dim=(1, 2), keepdim=True).clamp(max=1)
     shares = (effects <= _NOTHING * most).double().mean(dim=2)
-    return torch.where(
-        (most[:, 0] > 0) | ~result.any(dim=1, keepdim=True), shares, torch.nan
-    ).numpy()
+    telling = (most[:, 0] > 0) | ~result.any(dim=1, keepdim=True)
+    return torch.where(telling, shares, torch.nan).cpu().numpy()

@@ -1,13 +1,18 @@
 """Applies the defender's orders to a round's updates."""
 
+import itertools
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from .geometry import ORDINARY_LENGTH
+from .geometry import ORDINARY_LENGTH, beside
 from .round import Round
 from .rules import Rule, Server
 from .tactics import Order, Orders
+
+# BLAS counts in 32 bits.
+_LONGEST_PRODUCT = 2**30
 
 
 def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
@@ -15,18 +20,20 @@ def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
 
     No rule sees an update that is not finite. With none left, the result is zero.
     """
-    ordinary = (torch.linalg.vector_norm(updates, dim=2) < ORDINARY_LENGTH).all(dim=1).numpy()
-    if ordinary.all() and len(orders.orders) == 1:
+    pieces = torch.split(updates.flatten(), _LONGEST_PRODUCT)
+    if len(orders.orders) == 1 and sum(float(x @ x) for x in pieces) < ORDINARY_LENGTH**2:
         return apply(orders.orders[0], updates, now)
+    ordinary = (torch.linalg.vector_norm(updates, dim=2) < ORDINARY_LENGTH).all(dim=1).cpu().numpy()
     result = torch.zeros_like(updates[:, 0])
     for order in orders.orders:
         usual = order.only(ordinary[order.rows])
         if len(usual.rows):
-            at = torch.from_numpy(usual.rows)
-            result[at] = apply(usual, updates.index_select(0, at), now)
+            at = beside(usual.rows, updates)
+            result.index_copy_(0, at, apply(usual, updates.index_select(0, at), now))
         for place in np.flatnonzero(~ordinary[order.rows]):
             row = int(order.rows[place])
-            finite = [update for update in updates[row] if update.isfinite().all()]
+            sound = torch.stack([update.isfinite().all() for update in updates[row]])
+            finite = list(itertools.compress(updates[row], sound.tolist()))
             if finite:
                 result[row] = apply(order.only(np.array([place])), _stacked(finite), now)[0]
     return result
@@ -34,8 +41,8 @@ def aggregate(updates: Tensor, orders: Orders, now: Round) -> Tensor:
 
 def _stacked(updates: list[Tensor]) -> Tensor:
     """One episode: [1, clients, parameters]. If any is huge, in float64 with no float32 copy."""
-    huge = any(not torch.linalg.vector_norm(x) < ORDINARY_LENGTH for x in updates)
-    kind = torch.float64 if huge else updates[0].dtype
+    lengths = torch.stack([torch.linalg.vector_norm(x) for x in updates])
+    kind = updates[0].dtype if (lengths < ORDINARY_LENGTH).all() else torch.float64
     stack = updates[0].new_empty(1, len(updates), len(updates[0]), dtype=kind)
     for place, update in enumerate(updates):
         stack[0, place] = update

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from double_oracle.arrays import Integers
+from double_oracle.arrays import Floats, Integers
 from double_oracle.checking import Count, Natural
 from double_oracle.luck import Luck
 from double_oracle.settings import Settings
@@ -24,12 +24,28 @@ class Shards:
         With replacement only from a shard that is smaller than the batch.
         most: [episodes], how many of each shard's first examples may be drawn.
         """
-        sizes, widest = self.sizes[shards][..., None], max(batch, int(self.sizes.max()))
-        sizes = sizes if most is None else np.minimum(sizes, most[:, None, None])
-        keys = luck.uniform(shards.shape[1], widest)
-        shuffled = np.where(np.arange(widest) < sizes, keys, 1).argpartition(batch - 1)[..., :batch]
-        places = np.where(sizes < batch, (keys[..., :batch] * sizes).astype(np.int64), shuffled)
+        sizes = self.sizes[shards]
+        sizes = sizes if most is None else np.minimum(sizes, most[:, None])
+        points = luck.uniform(shards.shape[1], batch).reshape(-1, batch).T
+        places = _deal(sizes.ravel(), points).T.reshape(*shards.shape, batch)
         return torch.from_numpy(self.examples[self._starts[shards][..., None] + places])
+
+
+def _deal(sizes: Integers, points: Floats) -> Integers:
+    """The first steps of Fisher and Yates's shuffle, for many decks of `sizes` at once.
+
+    points: [cards, decks], uniform. A deck of fewer cards is drawn from with replacement.
+    """
+    cards, decks = points.shape
+    turns = np.arange(cards)[:, None]
+    picks = (turns + points * np.maximum(sizes - turns, 0)).astype(np.int64)
+    picks = picks * decks + np.arange(decks)
+    table = np.arange(max(cards, sizes.max()), dtype=np.int32).repeat(decks)
+    dealt = np.empty_like(picks)
+    for card, pick, top in zip(dealt, picks, table.reshape(-1, decks), strict=False):
+        card[:] = table[pick]
+        table[pick] = top
+    return np.where(sizes < cards, (points * sizes).astype(np.int64), dealt)
 
 
 class GrowingPool(Settings, kind="GrowingPool"):

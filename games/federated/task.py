@@ -78,6 +78,10 @@ class Federation(ABC):
     def loss(self, weights: Tensor, *, test: bool) -> Tensor:
         """The loss on the same data: [episodes]."""
 
+    def on(self, device: str) -> Self:
+        """With its data there, and so its weights and updates. By default it stays on the CPU."""
+        return self
+
     def cohort(self, episodes: int) -> Cohort:
         return Cohort(self)
 

@@ -46,7 +46,7 @@ class Actor:
         pending: dict[str, list[float]] = defaultdict(list)
         while ledger.total < stretch.stop:
             practice = practice or self._practice(ledger, place)
-            weights = ledger.weights.clone()
+            weights = ledger.weights.to(self.request.device, copy=True)
             segment = practice.play(Network(self.design, weights), learner.returns.reach()[0])
             figures = self._learn(ledger, weights, segment)
             ledger.steps[place] += int(segment.live.sum())
@@ -78,7 +78,7 @@ class Actor:
 
         border = design.size - size_of(design.law_layers)
         part = slice(border, None) if for_law else slice(border)
-        gradient = torch.autograd.grad(loss, weights)[0][part]
+        gradient = torch.autograd.grad(loss, weights)[0][part].cpu()
         if not math.isfinite(norm := float(gradient.norm())):
             raise UserError(
                 f"The {self.request.side}'s learner met a number that is not finite. Check the "

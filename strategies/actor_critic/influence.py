@@ -70,7 +70,8 @@ class BasicInfluence(Influence, kind="BasicInfluence"):
 
     def heard(self, shown: Tensor, visible: Tensor) -> Tensor:
         count = self.influencers
-        follows = (torch.arange(len(visible)) >= count).view(-1, *[1] * (visible.ndim - 1))
+        seats = torch.arange(len(visible), device=visible.device)
+        follows = (seats >= count).view(-1, *[1] * (visible.ndim - 1))
         hears = (
             visible[..., :count] if self.in_sight_only else torch.ones_like(visible[..., :count])
         )
@@ -127,7 +128,7 @@ class ModelOfOthers(Influence, kind="ModelOfOthers"):
     ) -> tuple[Tensor, Tensor]:
         sight, choices, weights = segment.sight, segment.choices, network.weights
         seats, options = len(choices), policy.shape[-1]
-        itself = torch.eye(seats, dtype=torch.bool)[:, None, None]
+        itself = torch.eye(seats).to(sight.visible)[:, None, None]
         shown, visible = sight.shown(choices)[:, :-1], sight.visible[:, :-1]
         drive = weights("model state", thought.states[:, :-1])
         drive = drive + weights("model heard", _told(shown, visible & ~itself))
@@ -142,7 +143,7 @@ class ModelOfOthers(Influence, kind="ModelOfOthers"):
         logs = predict(drive + weights("model own", shown)).log_softmax(dim=-1)
         surprise = -(logs.gather(-1, answered[..., None])[..., 0] * counted).sum()
         with torch.no_grad():
-            varied = weights("model own", torch.eye(options).expand(seats, -1, -1))
+            varied = weights("model own", torch.eye(options).to(shown).expand(seats, -1, -1))
             answers = predict(drive[:, None] + varied[:, :, None, None]).softmax(dim=-1)
             own = policy[:, :-1].movedim(-1, 0)[..., None]
             taken = choices[:, :-1, :, None]
@@ -160,5 +161,6 @@ def _told(shown: Tensor, hears: Tensor) -> Tensor:
 def _varied(shown: Tensor) -> Tensor:
     """Every counterfactual: [seats, option, the seat that takes it, steps, episodes, options]."""
     seats, options = len(shown), shown.shape[-1]
-    chosen = torch.eye(seats, dtype=torch.bool).view(seats, 1, seats, 1, 1, 1)
-    return torch.where(chosen, torch.eye(options).view(options, 1, 1, 1, -1), shown[:, None, None])
+    chosen = torch.eye(seats).to(shown).bool().view(seats, 1, seats, 1, 1, 1)
+    every = torch.eye(options).to(shown).view(options, 1, 1, 1, -1)
+    return torch.where(chosen, every, shown[:, None, None])

@@ -26,7 +26,7 @@ def loss_of(
     decided = live & sight.acting[:, :-1]
 
     rewards = segment.rewards.lerp(segment.rewards.mean(dim=0), learner.team_spirit)
-    loss, figures = torch.zeros(()), {}
+    loss, figures = rewards.new_zeros(()), {}
     if form := design.influence:
         influence, own_loss = form.assess(network, thought, segment, policy.gated.detach().exp())
         rewards[: len(influence)] += form.weight_at(progress) * influence

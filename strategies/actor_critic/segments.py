@@ -58,18 +58,19 @@ class Practice:
     @torch.no_grad()
     def play(self, network: Network, span: int | None) -> Segment:
         first, sights, choices, outcomes = self._recall, [], [], list[tuple[Tensor, ...]]()
+        device = self._request.device
         while True:
             if self._sight is None:
                 seen = sight_of(self._match.view(self._request.side), self._control)
-                self._sight = Sight.of(seen, network.design.options)
+                self._sight = Sight.of(seen, network.design.options, device)
             chosen, recall = decide(network, self._sight, self._recall, self._luck)
             sights.append(self._sight)
             choices.append(chosen)
             if self.over or len(outcomes) == span:
                 break
             self._recall, self._sight = recall, None
-            outcomes.append(self._step(chosen[:, 0].T))
-        rewards, *flags = map(torch.stack, zip(*outcomes, strict=True))
+            outcomes.append(self._step(chosen[:, 0].T.cpu()))
+        rewards, *flags = (torch.stack(x).to(device) for x in zip(*outcomes, strict=True))
         rewards = rewards.permute(2, 0, 1).float()
         return Segment(first, Sight.join(sights), torch.cat(choices, dim=1), rewards, *flags)
 

@@ -22,7 +22,7 @@ class Sight(NamedTuple):
     visible: Tensor
 
     @classmethod
-    def of(cls, seen: Observation, options: int) -> "Sight":
+    def of(cls, seen: Observation, options: int, device: str = "cpu") -> "Sight":
         """One step, as a copy: a game may go on to change its tensors in place."""
         episodes, seats = seen.features.shape[:2]
         legal, visible = (
@@ -33,7 +33,8 @@ class Sight(NamedTuple):
             legal = legal | ~legal.any(dim=2, keepdim=True)
         fields = seen.features, legal, seen.turns, visible
         return cls._make(
-            x.transpose(0, 1).clone(memory_format=torch.contiguous_format)[:, None] for x in fields
+            x.transpose(0, 1).clone(memory_format=torch.contiguous_format)[:, None].to(device)
+            for x in fields
         )
 
     @classmethod
@@ -42,5 +43,5 @@ class Sight(NamedTuple):
 
     def shown(self, choices: Tensor) -> Tensor:
         """choices [seats, steps, episodes], one-hot. Those of waiting seats are all zero."""
-        options = torch.arange(self.legal.shape[-1])
+        options = torch.arange(self.legal.shape[-1], device=choices.device)
         return ((choices[..., None] == options) & self.acting[..., None]).float()

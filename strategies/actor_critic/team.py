@@ -25,7 +25,9 @@ class Recall(NamedTuple):
     shown: Tensor | None = None
 
     def last(self, sight: Sight) -> Tensor:
-        return torch.zeros(sight.legal[:, :1].shape) if self.shown is None else self.shown
+        if self.shown is None:
+            return sight.features.new_zeros(sight.legal[:, :1].shape)
+        return self.shown
 
 
 @torch.no_grad()

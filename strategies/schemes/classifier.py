@@ -34,18 +34,20 @@ class OpponentClassifier(Settings, kind="OpponentClassifier"):
     def train(self, request: Request, policy: Learned) -> Perceptron:
         """Its outputs are in the order of the members of the request's opponent."""
         seen = [self._observed(request, policy, x) for x in request.opponent.members]
+        device = request.device
         generator = torch.Generator().manual_seed(derive(request.seed, "classifier"))
-        network = Perceptrons((seen[0].shape[1], *self.hidden, len(seen)), generator)
+        network = Perceptrons((seen[0].shape[1], *self.hidden, len(seen)), generator, 1, device)
         network.start_at(torch.zeros(len(seen)))
         optimiser = Adam(network.weights, self.learning_rate)
-        labels = torch.arange(len(seen)).repeat_interleave(self.batch_size)
+        truths = torch.eye(len(seen)).repeat_interleave(self.batch_size, dim=0).to(device)
         # An opponent against whom the side never has a turn leaves nothing to learn from.
         for _ in range(self.updates * all(map(len, seen))):
             batch = [
                 x[torch.randint(len(x), (self.batch_size,), generator=generator)] for x in seen
             ]
-            loss = torch.nn.functional.cross_entropy(network(torch.cat(batch))[0], labels)
-            optimiser.step(network.gradient(loss))
+            trace = network.trace(torch.cat(batch).to(device))
+            errors = (trace[-1].softmax(dim=2) - truths) / len(truths)  # Of the cross-entropy.
+            optimiser.step(network.gradient(trace, errors))
         return network.freeze()
 
     def _observed(self, request: Request, policy: Learned, opponent: Strategy) -> torch.Tensor:

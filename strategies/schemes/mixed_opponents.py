@@ -15,6 +15,7 @@ from double_oracle.scheme import Scheme
 from double_oracle.sides import Side
 from double_oracle.strategy import Strategy
 
+from ..agent import Brief
 from ..dqn import Greedy
 from ..q_mix import QMix
 from .needs import with_q_values
@@ -47,7 +48,7 @@ class MixedOpponents(Scheme, kind="MixedOpponents"):
     ) -> Sequence[Strategy]:
         learner, generator = with_q_values(self, side, oracle), torch.Generator().manual_seed(seed)
         inputs, control = game.seats(side).observation.size, learner.usable(game, side)[0]
-        return [learner.agent(inputs, control, None, generator).freeze()]
+        return [learner.agent(Brief(inputs, control, None, generator)).freeze()]
 
     def whole(self, job: Train, parts: Sequence[Response]) -> Train:
         members = [x for x in job.opponent.members if isinstance(x, Greedy | QMix)]

@@ -7,7 +7,7 @@ from double_oracle.luck import Luck
 from double_oracle.spaces import Box, Discrete, Subset
 from double_oracle.strategies import DQN, TD3
 from double_oracle.strategies.adam import Adam
-from double_oracle.strategies.agent import Progress
+from double_oracle.strategies.agent import Brief, Progress
 from double_oracle.strategies.experience import Replay, Transitions, roll_out
 from double_oracle.strategies.networks import Perceptrons
 
@@ -51,7 +51,7 @@ def test_replay_keeps_the_newest():
 def test_training_agrees_with_torchs_own_layers_and_adam():
     ours, generator = Perceptrons((3, 5, 2), seeded()), seeded()
     theirs = torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.ReLU(), torch.nn.Linear(5, 2))
-    for layer, matrix, bias in zip(theirs[::2], ours.matrices, ours.biases, strict=True):
+    for layer, (matrix, bias) in zip(theirs[::2], ours.layers, strict=True):
         layer.load_state_dict({"weight": matrix[0].T, "bias": bias[0, 0]})
     untouched, adam, reference = (
         ours.copy(),
@@ -60,7 +60,8 @@ def test_training_agrees_with_torchs_own_layers_and_adam():
     )
     for _ in range(30):
         inputs = torch.randn(8, 3, generator=generator)
-        adam.step(ours.gradient((ours(inputs) - 1).square().mean()))
+        trace = ours.trace(inputs)
+        adam.step(ours.gradient(trace, 2 * (trace[-1] - 1) / 16))
         reference.zero_grad()
         (theirs(inputs) - 1).square().mean().backward()
         reference.step()
@@ -78,12 +79,12 @@ def one_transition(choice, masks=((True,),)):
 @pytest.mark.parametrize(("value", "moves"), [(2.9, 1), (3.1, -1)])
 def test_td3_aims_at_the_lower_target_critic_and_delays_its_actor(value, moves):
     control = Direct(action=Box(shape=(1,), low=-1, high=1))
-    agent = TD3(policy_delay=2).agent(1, control, None, seeded())
+    agent = TD3(policy_delay=2).agent(Brief(1, control, None, seeded()))
     agent.target_critics.start_at(torch.tensor([7.0, 3.0]).view(2, 1, 1))
     agent.critics.start_at(torch.tensor(value))
     actor = agent.actor.weights.clone()
     agent.update(one_transition(torch.zeros(1, 1)), Progress(1, 1))
-    assert (agent.critics.biases[-1] - value).sign().flatten().tolist() == [moves, moves]
+    assert (agent.critics.layers[-1][1] - value).sign().flatten().tolist() == [moves, moves]
     assert torch.equal(agent.actor.weights, actor)
     agent.update(one_transition(torch.zeros(1, 1)), Progress(1, 1))
     assert not torch.equal(agent.actor.weights, actor)
@@ -91,16 +92,16 @@ def test_td3_aims_at_the_lower_target_critic_and_delays_its_actor(value, moves):
 
 @pytest.mark.parametrize(("later", "moves"), [(0.1, 1), (-0.1, -1)])
 def test_dqn_values_the_online_networks_best_legal_option_with_the_target(later, moves):
-    agent = DQN().agent(1, Direct(action=Discrete(size=3)), None, seeded())
+    agent = DQN().agent(Brief(1, Direct(action=Discrete(size=3)), None, seeded()))
     agent.network.start_at(torch.tensor([0.0, 0, 1, 2]))
     agent.target.start_at(torch.tensor([0, -90 * later, later, -90 * later]))
     agent.update(one_transition(torch.tensor([0]), [[True, True, False]]), Progress(1, 1))
-    assert agent.network.biases[-1][0, 0, 1].sign() == moves
+    assert agent.network.layers[-1][1][0, 0, 1].sign() == moves
 
 
 def test_td3_smooths_its_target_with_clipped_noise():
     control, seen = Direct(action=Box(shape=(1,), low=-1, high=1)), []
-    agent = TD3(target_noise=0.2, target_noise_clip=0.5).agent(1, control, None, seeded())
+    agent = TD3(target_noise=0.2, target_noise_clip=0.5).agent(Brief(1, control, None, seeded()))
     agent.target_actor.start_at(torch.zeros(1))
     critics, agent.target_critics = (
         agent.target_critics,

@@ -36,7 +36,7 @@ class Bounded(Informed, ABC):
             direction = spread.deviation()
         else:
             direction = spread.mean.sign() if self.against == "sign" else spread.mean.clone()
-        length = direction.square().sum(dim=1).double().sqrt().numpy()
+        length = direction.square().sum(dim=1).double().sqrt().cpu().numpy()
         scale(direction, -1 / np.where(length > 0, length, np.inf))
         with np.errstate(invalid="ignore", over="ignore"):
             return spread.mean + scale(direction, knobs["gain"] * self.reach(spread, direction))
@@ -58,7 +58,7 @@ class MinMax(Bounded, kind="MinMax"):
         # An unknown update stands at the mean. That is within the others' hull, so it neither
         # widens the diameter nor shortens the step.
         diameter = (squares[:, :, None] + squares[:, None, :] - 2 * products).max(axis=(1, 2))
-        along = (direction[:, None] @ spread.offsets.mT)[:, 0].double().numpy()
+        along = (direction[:, None] @ spread.offsets.mT)[:, 0].double().cpu().numpy()
         # For each offset, the larger root g of |g direction - offset|^2 = diameter.
         roots = along + np.sqrt(np.maximum(along**2 + diameter[:, None] - squares, 0))
         reach: Floats = np.maximum(roots.min(axis=1), 0)
@@ -78,7 +78,7 @@ class MinSum(Bounded, kind="MinSum"):
     def reach(self, spread: Spread, direction: Tensor) -> Floats:
         # That sum depends only on the distance from the mean, so the longest offset sets the bound.
         squares = torch.stack([x.square().sum(dim=1) for x in spread.offsets.unbind(dim=1)])
-        return squares.amax(dim=0).double().sqrt().numpy()
+        return squares.amax(dim=0).double().sqrt().cpu().numpy()
 
     @property
     def label(self) -> str:

@@ -37,10 +37,11 @@ class FangKrum(Informed, kind="FangKrum"):
     def craft(self, intel: Intel, knobs: Knobs) -> Tensor:
         updates, mask = intel.known(self.knows)
         signs, m = masked_mean(updates, mask).sign_(), intel.malicious.sum(axis=1)
-        length = signs.abs().sum(dim=1).double().clamp(min=1).sqrt().numpy()[:, None]
-        squares = torch.stack([x.square().sum(dim=1) for x in updates.unbind(dim=1)], dim=1).numpy()
+        length = signs.abs().sum(dim=1).double().clamp(min=1).sqrt().cpu().numpy()[:, None]
+        each = torch.stack([x.square().sum(dim=1) for x in updates.unbind(dim=1)], dim=1)
+        squares = each.cpu().numpy()
         with np.errstate(invalid="ignore", over="ignore"):
-            along = (signs[:, None] @ updates.mT)[:, 0].numpy() / length
+            along = (signs[:, None] @ updates.mT)[:, 0].cpu().numpy() / length
             apart = np.where(mask[:, :, None] & mask[:, None], squared_distances(updates), np.inf)
             # The length of the crafted update in each trial: [episodes, trials, 1].
             tried = (_longest(apart, squares, mask, m)[:, None] * _HALVINGS)[:, :, None]

@@ -1,5 +1,6 @@
 """What an attack may use."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 from double_oracle.arrays import Integers
 from double_oracle.luck import Luck
 
-from ..geometry import weighted_sum
+from ..geometry import beside, rows_of, weighted_sum
 from ..round import Round
 
 Knowledge = Literal["own", "all"]
@@ -24,7 +25,7 @@ class Intel:
     """
 
     def __init__(self, round_: Round, updates: Tensor, rows: Integers) -> None:
-        self._round, self._updates, self._rows = round_, updates, torch.from_numpy(rows)
+        self._round, self._updates, self._rows = round_, updates, rows
         self.federation = round_.federation
         self.luck: Luck = round_.luck.fork("attack")[rows]
         self.clients: Integers = round_.clients[rows]
@@ -33,12 +34,12 @@ class Intel:
     @property
     def weights(self) -> Tensor:
         """The global weights: [episodes, parameters]."""
-        return self._round.weights[self._rows]
+        return rows_of(self._round.weights, self._rows)
 
     @property
     def root_update(self) -> Tensor:
         """The server's own step, which takes "all" knowledge: [episodes, parameters]."""
-        return self._round.root_update[self._rows]
+        return rows_of(self._round.root_update, self._rows)
 
     def known(self, knows: Knowledge) -> tuple[Tensor, Mask]:
         """A copy of the updates [episodes, clients, parameters], and which it may read.
@@ -47,10 +48,11 @@ class Intel:
         and its own only if there are none. An update that is not finite does not count, so an
         episode may have nothing to read. Whatever it may not read is zero.
         """
-        updates = self._updates.index_select(0, self._rows)
-        finite = updates.sum(dim=2).isfinite().numpy()
-        for episode, slot in np.argwhere(~finite):  # The sum of finite numbers can overflow.
-            finite[episode, slot] = updates[episode, slot].isfinite().all()
+        updates = rows_of(self._updates, self._rows)
+        finite = updates.sum(dim=2).isfinite().cpu().numpy()
+        if not finite.all():  # The sum of finite numbers can overflow.
+            doubtful = [updates[e, slot].isfinite().all() for e, slot in np.argwhere(~finite)]
+            finite[~finite] = torch.stack(doubtful).tolist()
         mask = _readable(knows, self.malicious, finite)
         return fill(updates, ~mask, 0), mask
 
@@ -58,8 +60,9 @@ class Intel:
         """The mean of the known updates, or zero if there are none: [episodes, parameters]."""
         # Nearly always every update is finite, and none needs to be copied.
         own = self._round.malicious
-        mean = masked_mean(self._updates, _readable(knows, own, np.ones_like(own)))[self._rows]
-        return mean if mean.sum().isfinite() else masked_mean(*self.known(knows))
+        mean = masked_mean(self._updates, _readable(knows, own, np.ones_like(own)))
+        mean = rows_of(mean, self._rows)
+        return mean if math.isfinite(mean.sum()) else masked_mean(*self.known(knows))
 
 
 def masked_mean(updates: Tensor, mask: Mask) -> Tensor:
@@ -68,7 +71,7 @@ def masked_mean(updates: Tensor, mask: Mask) -> Tensor:
 
 def fill(updates: Tensor, mask: Mask, value: float) -> Tensor:
     """Overwrites the updates that `mask` [episodes, clients] marks, without touching the rest."""
-    updates.view(mask.size, -1).index_fill_(0, torch.from_numpy(np.flatnonzero(mask)), value)
+    updates.view(mask.size, -1).index_fill_(0, beside(np.flatnonzero(mask), updates), value)
     return updates
 
 

@@ -35,7 +35,8 @@ class GaussianNoise(Attack, kind="GaussianNoise"):
 
 def draw(intel: Intel, sample: Callable[..., Tensor]) -> Tensor:
     """[episodes, clients, parameters], in which `sample` has filled the malicious places."""
-    weights, generator = intel.weights, torch.Generator()
+    weights = intel.weights
+    generator = torch.Generator(weights.device)
     draws = weights.new_zeros(*intel.malicious.shape, weights.shape[1])
     for episode, seed in enumerate(intel.luck.seeds()):
         generator.manual_seed(seed)

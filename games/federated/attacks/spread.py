@@ -30,4 +30,4 @@ class Spread:
 
     def products(self) -> Floats:
         """Of every two offsets: [episodes, clients, clients]."""
-        return (self.offsets @ self.offsets.mT).double().numpy()
+        return (self.offsets @ self.offsets.mT).double().cpu().numpy()

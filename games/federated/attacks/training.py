@@ -28,5 +28,5 @@ def train(
         further = advance(step, training, so_far)
         finite = further.sum(dim=1).isfinite()
         change[at] = further if finite.all() else torch.where(finite[:, None], further, so_far)
-        training = training[finite.numpy()]
+        training = training[finite.cpu().numpy()]
     return change

@@ -23,8 +23,11 @@ class Examples(NamedTuple):
 
     def take(self, indices: Tensor) -> "Examples":
         """indices: any shape, which becomes the leading shape of the result."""
-        inputs = self.inputs.index_select(0, indices.flatten())
-        return Examples(inputs.view(*indices.shape, *inputs.shape[1:]), self.labels[indices])
+        flat = indices.flatten().to(self.inputs.device)
+        return Examples(*(x.index_select(0, flat).view(*indices.shape, *x.shape[1:]) for x in self))
+
+    def to(self, device: str) -> "Examples":
+        return Examples(self.inputs.to(device), self.labels.to(device))
 
 
 class Data(NamedTuple):

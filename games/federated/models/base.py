@@ -1,6 +1,7 @@
 """What a model must offer."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 from torch import Tensor
 
@@ -37,6 +38,10 @@ class Network(ABC):
         weights: [episodes, parameters]. batches: [episodes, clients, examples, ...].
         luck: for dropout. Returns [episodes, clients, parameters].
         """
+
+    def on(self, device: str) -> Self:
+        """For weights and examples on that device."""
+        return self
 
 
 class Model(Settings, ABC):

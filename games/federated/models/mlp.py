@@ -54,23 +54,25 @@ class _MlpNetwork(Network):
         errors.scatter_(1, batches.labels.view(episodes, 1, -1), -1.0, reduce="add")
         errors *= -rate / size
 
-        updates = weights.new_empty(episodes * clients, weights.shape[1])
-        parts = self._layers(updates)
+        updates = weights.new_empty(episodes, clients, weights.shape[1])
+        parts, ones = self._layers(updates), weights.new_ones(size)
         for depth in reversed(range(len(layers))):
-            below = activations[depth]
-            by_client = errors.mT.reshape(episodes * clients, size, -1)
-            matrix, bias = parts[depth]
-            matrix.copy_(by_client.mT @ below.mT.reshape(episodes * clients, size, -1))
-            bias.copy_(by_client.sum(dim=1).unsqueeze(2))
+            below, (matrix, bias) = activations[depth], parts[depth]
+            own, seen = (
+                x.view(episodes, -1, clients, size).transpose(1, 2) for x in (errors, below)
+            )
+            _multiply(own, seen.mT, into=matrix)
+            sums = (errors.view(-1, size) @ ones).view(episodes, -1, clients, 1)
+            bias.copy_(sums.transpose(1, 2))
             if depth:
-                errors = (layers[depth][0].mT @ errors).mul_(below.sign())
-        return updates.view(episodes, clients, -1)
+                errors = torch.ops.aten.threshold_backward(layers[depth][0].mT @ errors, below, 0)
+        return updates
 
     def _layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Views of each layer's matrix [episodes, out, in] and bias [episodes, out, 1]."""
-        parts = weights.split_with_sizes(self._sizes, dim=1)
+        """Views of each layer's matrix [..., out, in] and bias [..., out, 1]."""
+        parts = weights.split_with_sizes(self._sizes, dim=-1)
         return [
-            (matrix.view(-1, *shape), bias.unsqueeze(2))
+            (torch.unflatten(matrix, -1, shape), bias.unsqueeze(-1))
             for shape, matrix, bias in zip(self._shapes, parts[::2], parts[1::2], strict=True)
         ]
 
@@ -81,3 +83,12 @@ class _MlpNetwork(Network):
             outputs = torch.baddbmm(bias, matrix, activations[-1])
             activations.append(outputs if len(activations) == len(layers) else outputs.relu_())
         return activations
+
+
+def _multiply(left: Tensor, right: Tensor, *, into: Tensor) -> None:
+    """NumPy reads and writes strided stacks of matrices where they lie. torch copies all three."""
+    if into.is_cpu:
+        with np.errstate(all="ignore"):
+            np.matmul(left.numpy(), right.numpy(), out=into.numpy())
+    else:
+        into.copy_(left @ right)

@@ -1,10 +1,11 @@
 """Any torch module as a federated model, run one client at a time."""
 
 import contextlib
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -29,12 +30,14 @@ class TorchModel(Model, ABC):
 
     memory_gb: the most that a batch's activations may take. A larger batch goes in equal pieces,
         each of which is normalised by its own statistics.
+    precision: of its products and convolutions. Weights, updates and rules stay in float32.
     """
 
     # Convolutions are quicker that way, but a module that calls `view` may not allow it.
     CHANNELS_LAST: ClassVar[bool] = False
 
     memory_gb: Positive = 2.0
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     @abstractmethod
     def module(self, input_shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -62,6 +65,11 @@ class _ModuleNetwork(Network):
         self.last_layer = slice(sum(self._sizes[: last[0]]), sum(self._sizes[: last[-1] + 1]))
         for norm in self._norms:
             norm.momentum = 1.0
+
+    def on(self, device: str) -> Self:
+        twin = copy.deepcopy(self)
+        twin._parameters = _trainable(twin._module.to(device))
+        return twin
 
     def initial(self, luck: Luck) -> Tensor:
         rows = []
@@ -121,8 +129,13 @@ class _ModuleNetwork(Network):
     def _forward(self, inputs: Tensor) -> Tensor:
         # A copy in any case, since a module may work in place on its input.
         layout = torch.channels_last if self._model.CHANNELS_LAST else torch.contiguous_format
-        logits: Tensor = self._module(inputs.clone(memory_format=layout))
-        return logits
+        inputs = inputs.clone(memory_format=layout)
+        if self._model.precision == "float32":
+            logits: Tensor = self._module(inputs)
+            return logits
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            logits = self._module(inputs)
+        return logits.float() if isinstance(logits, Tensor) else logits
 
     def _calibrate(self, inputs: Tensor) -> None:
         for norm in self._norms:

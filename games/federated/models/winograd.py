@@ -23,7 +23,9 @@ class StridedConvolution(nn.Conv2d):
         super().__init__(channels, filters, 2 * _KERNEL, stride=2)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[2:] != (2 * _TILE, 2 * _TILE):
+        # In bfloat16 the transforms would leave no digit, and a GPU's library picks its own method.
+        plain = torch.is_autocast_enabled("cpu") or not images.is_cpu
+        if plain or images.shape[2:] != (2 * _TILE, 2 * _TILE):
             return super().forward(images)
         assert self.bias is not None
         of_images, of_kernels, back = (x.to(images) for x in _transforms())

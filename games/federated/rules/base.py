@@ -10,6 +10,7 @@ from torch import Tensor
 from double_oracle.arrays import Floats, Integers
 from double_oracle.luck import Luck
 
+from ..geometry import beside, rows_of
 from ..round import Round
 from ..tactics import Knobs, Tactic
 
@@ -32,12 +33,12 @@ class Server:
     @property
     def root_update(self) -> Tensor:
         """One step on the root set: [episodes, parameters]."""
-        return self._round.root_update[torch.from_numpy(self._rows)]
+        return rows_of(self._round.root_update, self._rows)
 
     @property
     def last_step(self) -> Tensor:
         """What the previous round added to the weights; 0 in the first: [episodes, parameters]."""
-        return self._round.last_step[torch.from_numpy(self._rows)]
+        return rows_of(self._round.last_step, self._rows)
 
 
 class Rule(Tactic, ABC):
@@ -80,6 +81,6 @@ def by_value(
     result = torch.empty_like(updates[:, 0])
     for value in np.unique(values):
         places = np.flatnonzero(values == value)
-        at = torch.from_numpy(places)
+        at = beside(places, updates)
         result.index_copy_(0, at, apply(updates.index_select(0, at), int(value), places))
     return result

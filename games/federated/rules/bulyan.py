@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from double_oracle.arrays import Floats, Integers
 from double_oracle.checking import Natural
 
-from ..geometry import squared_distances
+from ..geometry import rows_of, squared_distances
 from ..tactics import Knobs
 from .base import Rule, Server, by_value, lowered
 from .ranked import mean_around_median
@@ -38,7 +37,7 @@ class Bulyan(Rule, kind="Bulyan"):
 def _bulyan(updates: Tensor, f: int) -> Tensor:
     episodes, n, parameters = updates.shape
     rows = _select(squared_distances(updates), f) + n * np.arange(episodes)[:, None]
-    selected = updates.flatten(0, 1).index_select(0, torch.from_numpy(rows.ravel()))
+    selected = rows_of(updates.flatten(0, 1), rows.ravel())
     return mean_around_median(selected.view(episodes, -1, parameters), 2 * f)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from double_oracle.arrays import Floats
 from double_oracle.checking import Count, Natural, Positive
 
-from ..geometry import inner_products, mean_of
+from ..geometry import beside, inner_products, mean_of
 from ..tactics import Knobs
 from .base import Rule, Server, lowered
 
@@ -66,7 +66,7 @@ class DnC(Rule, kind="DnC"):
         samples = []
         for rows, seed in zip(updates, server.luck.fork("dnc", iteration).seeds(), strict=True):
             drawn = np.random.default_rng(seed).choice(rows.shape[1], self.coordinates, False)
-            samples.append(rows.index_select(1, torch.from_numpy(np.sort(drawn))))
+            samples.append(rows.index_select(1, beside(np.sort(drawn), rows)))
         return torch.stack(samples)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from double_oracle.arrays import Floats
 
-from ..geometry import blocks, lengths_of
+from ..geometry import beside, blocks, lengths_of
 from ..tactics import Knobs
 from .base import Rule, Server
 
@@ -23,18 +23,19 @@ class FLTrust(Rule, kind="FLTrust"):
     def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
         root = server.root_update
         root_length, lengths = lengths_of(root[:, None]), lengths_of(updates)
-        products = np.zeros_like(lengths)
+        sums = updates.new_zeros(lengths.shape, dtype=torch.float64)
         for episode, span, block in blocks(updates):
-            products[episode] += (block @ root[episode, span].double()).numpy()
+            sums[episode] += block @ root[episode, span].double()
+        products = sums.cpu().numpy()
         # A ruined model has no finite root update, and so trusts nobody.
         ruined = ~np.isfinite(root_length[:, 0])
         root_length[ruined] = products[ruined] = 0
         trust = _ratio(np.maximum(products, 0), lengths * root_length)
         weights = _ratio(trust * root_length, lengths * trust.sum(axis=1, keepdims=True))
         # The weight that stretches a tiny update can overflow float32.
-        result = torch.empty_like(updates[:, 0])
+        result, factors = torch.empty_like(updates[:, 0]), beside(weights, updates)
         for episode, span, block in blocks(updates):
-            result[episode, span] = torch.from_numpy(weights[episode]) @ block
+            result[episode, span] = factors[episode] @ block
         return result
 
     def words(self, knobs: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from double_oracle.checking import Count, Natural
 
-from ..geometry import squared_distances, weighted_sum
+from ..geometry import rows_of, squared_distances, weighted_sum
 from ..tactics import Knobs
 from .base import Rule, Server, lowered
 
@@ -37,6 +37,8 @@ class Krum(Rule, kind="Krum"):
         # Each sorted row starts with the update's distance to itself, which is 0.
         nearest = np.sort(squared_distances(updates), axis=2)
         scores = np.where(np.arange(n) <= (n - f - 2)[:, None, None], nearest, 0).sum(axis=2)
+        if (keep == 1).all():
+            return rows_of(updates.flatten(0, 1), scores.argmin(axis=1) + n * np.arange(len(keep)))
         ranks = scores.argsort(axis=1, kind="stable").argsort(axis=1)
         return weighted_sum(updates, (ranks < keep) / keep)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from ..geometry import LARGE_BLOCK
+
 # Numbers from one client in a block: enough to hide the cost of a call, few enough for the cache.
 _BLOCK = 1 << 15
 # A network's n log² n comparisons lose to torch.sort beyond about this many clients.
@@ -39,7 +41,7 @@ def _mean(rows: Sequence[Tensor]) -> Tensor:
 
 
 def _reduce_sorted(updates: Tensor, reduce: Callable[[Sequence[Tensor]], Tensor]) -> Tensor:
-    width = max(1, _BLOCK // len(updates))
+    width = max(1, (_BLOCK if updates.is_cpu else LARGE_BLOCK) // len(updates))
     blocks = torch.split(updates, width, dim=2)
     return torch.cat([reduce(_sorted(block)) for block in blocks], dim=1)
 

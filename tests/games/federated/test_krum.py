@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 from peers import byzfl, flower
+from scipy.spatial.distance import cdist
 
+from double_oracle.games.federated.geometry import squared_distances
 from double_oracle.games.federated.rules import Clipped, Krum
 from double_oracle.games.federated.server import aggregate
 from double_oracle.games.federated.tactics import Order, Orders
@@ -53,3 +55,13 @@ def test_updates_that_are_not_finite_are_dropped_and_f_is_lowered():
     )
     assert apply(Krum(keep=5), [[np.nan]] * 6 + [[4]]).tolist() == [4]
     assert apply(Krum(), [[np.nan]] * 7).tolist() == [0]
+
+
+@pytest.mark.parametrize("clients", [6, 20], ids=["pair by pair", "from products"])
+def test_distances_agree_with_scipy_also_between_colluding_clients(clients):
+    updates = torch.randn(3, clients, 500, generator=torch.Generator().manual_seed(0))
+    updates[1, 3:6] = updates[1, 2] + 1e-4 * updates[1, 3:6]
+    updates[2] += 1e4
+    expected = [cdist(x, x, "sqeuclidean") for x in updates.double().numpy()]
+    np.testing.assert_allclose(squared_distances(updates), expected, rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(squared_distances(updates)[1, 2, 3], expected[1][2, 3], rtol=1e-4)

@@ -176,3 +176,13 @@ def test_the_last_layer_is_the_last_to_run_wherever_it_is_declared():
         return HeadFirst()
 
     assert toy_head_first().build((5,), 4).last_layer == slice(0, 7 * 4 + 4)
+
+
+def test_bfloat16_gives_nearly_the_same_update_in_float32():
+    generator, luck, shape = torch.Generator().manual_seed(0), Luck(0, range(1)), (1, 28, 28)
+    batch = Examples(torch.randn(1, 1, 8, *shape, generator=generator), torch.arange(8)[None, None])
+    networks = [Cnn(precision=x).build(shape, 10) for x in ("float32", "bfloat16")]
+    weights = networks[0].initial(luck)
+    exact, rough = (x.sgd_updates(weights, batch, 0.1, luck) for x in networks)
+    assert rough.dtype == torch.float32
+    assert 1e-3 < (rough - exact).norm() / exact.norm() < 0.2

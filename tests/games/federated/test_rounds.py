@@ -162,3 +162,11 @@ def test_any_number_of_attackers_and_any_strength_leave_everything_finite(malici
 def test_impossible_settings(settings, message):
     with pytest.raises(UserError, match=message):
         Federated(**settings).load()
+
+
+def test_every_ordered_batch_of_a_shard_is_equally_likely():
+    shards = Shards([np.arange(9), np.arange(10, 15)])
+    drawn = shards.draw(np.ones((6000, 1), dtype=np.int64), 3, Luck(0, range(6000)))[:, 0]
+    batches, counts = drawn.unique(dim=0, return_counts=True)
+    assert [*map(tuple, batches.tolist())] == [*itertools.permutations(range(10, 15), 3)]
+    assert stats.chisquare(counts).pvalue > 0.01

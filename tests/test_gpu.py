@@ -1,0 +1,172 @@
+"""--device cuda, on the real GPU if there is one, and otherwise on a stand-in."""
+
+import numpy as np
+import pytest
+import torch
+from stand_in_gpu import any_gpu, stand_in
+from toy_games import ATTACKER, DEFENDER, Aim, Basket, Doors, request_for
+
+from double_oracle.cli import main
+from double_oracle.devices import check_device
+from double_oracle.errors import UserError
+from double_oracle.games.federated import Always, Classification, Federated, custom
+from double_oracle.games.federated.attacks import IPM, Attack
+from double_oracle.games.federated.models import Cnn, Mlp
+from double_oracle.games.federated.rules import Krum, Median, Rule
+from double_oracle.jobs import Play
+from double_oracle.luck import Luck
+from double_oracle.plugins import known_kinds
+from double_oracle.settings import required_of
+from double_oracle.simulation import simulate
+from double_oracle.store.saved import SavedRun
+from double_oracle.strategies import DQN, TD3
+
+GAME = Federated(clients=20, malicious=4, per_round=12, rounds=2)
+
+
+def shipped(base):
+    kinds = [x for x in known_kinds().values() if x.__module__.startswith("double_oracle.")]
+    kinds = [x for x in kinds if issubclass(x, base) and set(required_of(x)) <= {"rule"}]
+    return [x(**dict.fromkeys(required_of(x), Median())) for x in kinds]
+
+
+def weights_after(game, rule, attack):
+    luck = Luck(0, range(2))
+    episodes = game.start(luck)
+    tactics = {DEFENDER: rule, ATTACKER: attack}
+    actions = {side: Always(tactic=x).start(luck)(None) for side, x in tactics.items()}
+    for _ in range(game.rounds):
+        step = episodes.step(actions)
+        shown = [*step.rewards.values(), *(episodes.observe(side).features for side in tactics)]
+        assert all(x.is_cpu for x in shown)
+    return episodes.round.weights
+
+
+def agree(game, rule, attack):
+    expected = weights_after(game, rule, attack)
+    with any_gpu():
+        found = weights_after(game.on("cuda"), rule, attack)
+        assert found.is_cuda
+        # A real GPU rounds otherwise, and draws other noise.
+        if not torch.cuda.is_available() or "noise" not in attack.label:
+            torch.testing.assert_close(found.cpu(), expected, atol=2e-3, rtol=1e-2)
+
+
+@pytest.mark.parametrize("rule", shipped(Rule), ids=lambda x: x.kind)
+def test_every_rule(rule):
+    agree(GAME, rule, IPM())
+
+
+@pytest.mark.parametrize("attack", shipped(Attack), ids=lambda x: x.kind)
+def test_every_attack(attack):
+    agree(GAME, Median(), attack)
+
+
+@custom.rule
+def gpu_halved_mean(updates):
+    return torch.full((len(updates),), 0.5 / len(updates)) @ updates
+
+
+@custom.model
+def gpu_normalised(input_shape, classes):
+    layers = torch.nn.Linear(196, 8), torch.nn.BatchNorm1d(8), torch.nn.Linear(8, classes)
+    return torch.nn.Sequential(torch.nn.Flatten(), *layers)
+
+
+def test_the_games_options_and_ones_own_functions():
+    task = Classification(model=gpu_normalised(), local_steps=2)
+    game = GAME.replace(task=task, momentum=0.5, count_rejections=True)
+    agree(game, gpu_halved_mean(), IPM())
+    agree(GAME.replace(count_rejections=True), Krum(), IPM(epsilon=1e30))
+
+
+@pytest.mark.parametrize("model", [Mlp(), gpu_normalised()], ids=["mlp", "module"])
+@pytest.mark.parametrize("rule", shipped(Rule), ids=lambda x: x.kind)
+def test_no_client_costs_a_trip_to_the_host(rule, model):
+    reads = []
+    for clients in (12, 36):
+        game = Federated(task=Classification(model=model), per_round=clients, rounds=1)
+        with stand_in() as gpu:
+            weights_after(game.on("cuda"), rule, IPM())
+        reads.append(gpu.reads)
+    assert 0 < reads[1] <= reads[0] + 2
+
+
+@pytest.mark.parametrize(
+    ("learner", "game"),
+    [(TD3(), Aim()), (DQN(), Doors()), (DQN(autoencoder=True), Basket())],
+    ids=["td3", "dqn", "subsets"],
+)
+def test_learners_train_there_and_play_on_the_cpu(learner, game):
+    learner, luck = learner.replace(steps=200, search=None), Luck(1, range(50))
+    request = request_for(game, DEFENDER)
+    with stand_in() as gpu:
+        there = learner.respond(request_for(game, DEFENDER, device="cuda")).strategy
+    assert gpu.operations > 1000
+    here = learner.respond(request).strategy
+    np.testing.assert_allclose(request.scores(there, luck), request.scores(here, luck), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "fl_krum Federated.rounds=2 TD3.steps=16 DQN.steps=16",
+        "gate basic_influence synchronous ActorCritic.steps=64",
+        "harvest_influence model_of_others law central_critic synchronous Harvest.steps=4",
+        "attack_graph q_mixing",
+    ],
+    ids=lambda words: words.split()[0],
+)
+def test_a_run_from_the_gpu_opens_and_plays_on_the_cpu(words, tmp_path):
+    flags = [f"--set={x}" if "=" in x else f"--config={x}" for x in words.split()]
+    flags += ["--quick", "--workers=1", f"--out={tmp_path / 'run'}"]
+    with any_gpu() as gpu:
+        assert main([*flags, "--device=cuda", "--set=Experiment.meta_solver=@Uniform()"]) == 0
+    assert gpu is None or gpu.operations > 100
+    run = SavedRun(tmp_path / "run", trust=False)
+    newest = {side: run.population.strategies(side)[-1] for side in (DEFENDER, ATTACKER)}
+    assert simulate(run.experiment.game, newest, Luck(0, range(2))).episodes == 2
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: x.numpy(),
+        lambda x: x + torch.ones(2),
+        lambda x: torch.ones(2)[x > 0],
+        lambda x: x.index_select(0, torch.tensor([0])),
+        lambda x: x.normal_(generator=torch.Generator()),
+    ],
+)
+def test_the_stand_in_refuses_what_cuda_does(mistake):
+    with any_gpu(), pytest.raises((RuntimeError, TypeError), match="device"):
+        mistake(torch.ones(2).to("cuda"))
+
+
+@pytest.mark.parametrize(
+    ("device", "words"), [("cuda:99", "cuda:99 is missing"), ("gpu", "must be cpu, cuda or")]
+)
+def test_a_missing_device_is_refused_before_the_run_begins(device, words, tmp_path, capsys):
+    assert main(["--config=blotto", f"--device={device}", f"--out={tmp_path / 'run'}"]) == 2
+    assert words in capsys.readouterr().err
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_worker_names_the_device_that_it_lacks():
+    with stand_in():
+        check_device("cuda:0")
+        job = Play(name="", players={}, seed=0, episodes=range(1), device="cuda:1")
+        with pytest.raises(UserError, match="the last GPU here is cuda:0"):
+            job.run(GAME)
+
+
+def test_the_reference_cnn():
+    luck, network = Luck(0, range(1)), Cnn().build((1, 28, 28), 10)
+    inputs = torch.randn(1, 4, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+    weights = network.initial(luck)
+    with any_gpu():
+        there = inputs.to("cuda")
+        logits = network.on("cuda").logits(weights.to("cuda"), there, there[0]).cpu()
+    torch.testing.assert_close(
+        logits, network.logits(weights, inputs, inputs[0]), atol=5e-3, rtol=0
+    )
