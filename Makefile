@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint benchmark
+.PHONY: run test test-all lint benchmark
 
 run: .venv/.product
 	$(BIN)/python run_do.py --config fl_krum.gin $(ARGS)
@@ -10,13 +10,15 @@ run: .venv/.product
 test: .venv/.tools
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
+test-all: .venv/.tools
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --everything $(ARGS)
+
 lint: .venv/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 benchmark: .venv/.tools
-	$(INSTALL) --no-deps stable-baselines3
 	for name in federated_round cnn_round off_policy scaling workers faults; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
@@ -32,6 +34,6 @@ $(BIN)/python:
 
 # The tests read only the peers' arithmetic. Their own dependencies are large, and clash with ours.
 .venv/.tools: .venv/.product
-	$(INSTALL) -e '.[dev,mujoco,openspiel,ray]'
+	$(INSTALL) -e '.[dev,mujoco,openspiel,pettingzoo,ray]'
 	$(INSTALL) --no-deps byzfl flwr
 	@touch $@

@@ -1,8 +1,12 @@
 """A round of the reference CNN on one core, beside the client-by-client version.
 
 The work: ten clients take one SGD step each, on 128 images of 28x28, and Krum picks an update.
+With MNIST under $DOUBLE_ORACLE_DATA, it also trains briefly in both precisions.
+
+Usage: python benchmarks/cnn_round.py [speed] [accuracy]
 """
 
+import os
 import statistics
 import sys
 import time
@@ -13,47 +17,71 @@ from timed_runs import ROOT
 
 from double_oracle.allocator import keep_freed_memory
 from double_oracle.executors.threads import one_thread
-from double_oracle.games.federated.data import Examples
+from double_oracle.games.federated import Classification, Federated
+from double_oracle.games.federated.data import Examples, Mnist
 from double_oracle.games.federated.models import Cnn
-from double_oracle.games.federated.rules import Krum
+from double_oracle.games.federated.rules import Krum, Mean
 from double_oracle.games.federated.tactics import Order
 from double_oracle.luck import Luck
+from double_oracle.sides import Side
+from double_oracle.simulation import simulate
 
 sys.path.append(str(ROOT / "tests"))
 import plain_federated
 
-SHAPE, RATE, REPEATS = (1, 28, 28), 0.01, 5
+SHAPE, RATE, REPEATS = (1, 28, 28), 0.01, 3
 
 
-def main():
+def speed():
     keep_freed_memory()
-    luck, network, plain = Luck(0, range(1)), Cnn().build(SHAPE, 10), plain_federated.cnn()
-    weights = network.initial(luck)
+    networks = {x: Cnn(precision=x).build(SHAPE, 10) for x in ("float32", "bfloat16")}
+    luck, plain = Luck(0, range(1)), plain_federated.cnn()
+    weights = networks["float32"].initial(luck)
     torch.nn.utils.vector_to_parameters(weights[0].clone(), plain.parameters())
     inputs, labels = torch.randn(10, 128, *SHAPE), torch.randint(10, (10, 128))
 
-    def ours():
+    def ours(network):
         updates = network.sgd_updates(weights, Examples(inputs[None], labels[None]), RATE, luck)
-        return Krum().aggregate(updates, Order.of(Krum(), luck.episodes).knobs, None)[0]
+        Krum().aggregate(updates, Order.of(Krum(), luck.episodes).knobs, None)
+        return updates[0]
 
     def theirs():
         batches = zip(inputs, labels, strict=True)
         updates = [plain_federated.train(plain, [batch], RATE) for batch in batches]
-        return plain_federated.aggregate(Krum(), updates)
+        plain_federated.aggregate(Krum(), updates)
+        return torch.stack(updates)
 
-    def timed(work):
+    def timed(work, *arguments):
         began = time.process_time()
-        work()
+        work(*arguments)
         return time.process_time() - began
 
-    with one_thread():
-        # Rounding turns a few ReLUs the other way.
-        assert (ours() - theirs()).norm() < 2e-3 * theirs().norm()
-        turns = [(timed(ours), timed(theirs)) for _ in range(REPEATS)]
-    header("Our seconds a round", "Client by client", "Ours is faster by")
-    seconds = (f"{statistics.median(x):.2f}" for x in zip(*turns, strict=True))
-    row(*seconds, f"{statistics.median(b / a for a, b in turns):.2f}")
+    header("Precision", "Our seconds", "Client by client", "Ours is faster by", "Updates' error")
+    for precision, network in networks.items():
+        with one_thread():
+            error = (ours(network) - theirs()).norm() / theirs().norm()
+            # Rounding turns a few ReLUs the other way.
+            assert error < 2e-3 or precision != "float32"
+            turns = [(timed(ours, network), timed(theirs)) for _ in range(REPEATS)]
+        seconds = (f"{statistics.median(x):.2f}" for x in zip(*turns, strict=True))
+        ratio = statistics.median(b / a for a, b in turns)
+        row(precision, *seconds, f"{ratio:.2f}", f"{error:.2%}")
+
+
+def accuracy():
+    header("Precision", "Test accuracy after 100 rounds, by seed")
+    for precision in ("float32", "bfloat16"):
+        model = Cnn(precision=precision)
+        task = Classification(data=Mnist(), model=model, learning_rate=0.05, test_size=2000)
+        task = task.replace(validation_size=10)
+        game = Federated(task=task, per_round=2, defences=[Mean()], measure_every=100).held_out()
+        players = {side: game.opening(side)[0] for side in Side}
+        with one_thread():
+            found = simulate(game, players, Luck(0, range(3))).payoffs[0]
+        row(precision, ", ".join(f"{x:.3f}" for x in found))
 
 
 if __name__ == "__main__":
-    main()
+    usual = ["speed"] + ["accuracy"] * ("DOUBLE_ORACLE_DATA" in os.environ)
+    for part in sys.argv[1:] or usual:
+        {"speed": speed, "accuracy": accuracy}[part]()

@@ -1,17 +1,22 @@
 """TD3 on Pendulum and DQN on CartPole, beside Stable-Baselines3 on one core.
 
 Both step eight of Gymnasium's own environments, and have the same hidden layers, batch size,
-learning rate, discount, steps and updates. Each final policy plays the same 40 fresh episodes.
+learning rate, discount, steps and updates. Each keeps the best of as many checkpoints, judged on
+eight episodes, and that policy plays the same 40 fresh ones.
 """
 
+import copy
 import time
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
 import stable_baselines3 as sb3
 import torch
 from markdown_table import header, row
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 
 from double_oracle.executors.threads import one_thread
@@ -26,7 +31,7 @@ from double_oracle.strategies import DQN, TD3
 from double_oracle.strategy import Observation, Strategy
 
 DEFENDER, ATTACKER = Side
-AT_ONCE, SEEDS, HIDDEN, BATCH, RATE = 8, range(3), [64, 64], 128, 1e-3
+AT_ONCE, SEEDS, HIDDEN = 8, range(3), [64, 64]
 
 
 class Solo(Game):
@@ -43,7 +48,7 @@ class Solo(Game):
         return Seats(observation=Box(shape=made.observation_space.shape), action=action)
 
     def opening(self, side):
-        return [RandomPlay(options=1)]
+        return [RandomPlay(space=Discrete(size=1))]
 
     def start(self, luck):
         return Played([gymnasium.make(self.environment) for _ in luck.episodes], luck.seeds())
@@ -83,58 +88,79 @@ class Theirs(Strategy):
         return act
 
 
-def ours(learner, settings, **own):
-    steps, updates, discount = settings
+class Work(NamedTuple):
+    steps: int
+    updates_per_step: float
+    batch_size: int
+    learning_rate: float
+    discount: float
+    checkpoints: int
+
+
+def ours(learner, work, **own):
     oracle = learner(
-        steps=steps,
-        updates_per_step=updates / AT_ONCE,
-        discount=discount,
+        **work._asdict(),
         hidden=HIDDEN,
-        batch_size=BATCH,
-        learning_rate=RATE,
         episodes_at_once=AT_ONCE,
         search=None,
-        checkpoints=1,
-        choosing_episodes=1,
+        choosing_episodes=AT_ONCE,
         **own,
     )
     return lambda request: oracle.respond(request).strategy
 
 
-def theirs(learner, settings, **own):
-    steps, updates, discount = settings
+class KeepingTheBest(BaseCallback):
+    def __init__(self, environments, every):
+        super().__init__()
+        self.environments, self.every, self.score = environments, every, -np.inf
 
+    def _on_step(self):
+        if self.num_timesteps % self.every == 0:
+            score = evaluate_policy(self.model, self.environments, AT_ONCE)[0]
+            if score > self.score:
+                self.score, self.best = score, copy.deepcopy(self.model.policy.state_dict())
+        return True
+
+
+def theirs(learner, work, train_freq, **own):
     def train(request):
+        name = request.game.environment
         model = learner(
             "MlpPolicy",
-            make_vec_env(request.game.environment, AT_ONCE, request.seed),
+            make_vec_env(name, AT_ONCE, request.seed),
             policy_kwargs={"net_arch": HIDDEN},
-            batch_size=BATCH,
-            learning_rate=RATE,
-            gamma=discount,
-            train_freq=1,
-            gradient_steps=updates,
+            batch_size=work.batch_size,
+            learning_rate=work.learning_rate,
+            gamma=work.discount,
+            train_freq=train_freq,
+            gradient_steps=round(train_freq * AT_ONCE * work.updates_per_step),
             seed=request.seed,
             device="cpu",
             **own,
         )
-        return Theirs(model=model.learn(steps))
+        keeper = KeepingTheBest(make_vec_env(name, AT_ONCE, 1000), work.steps // work.checkpoints)
+        model.learn(work.steps, callback=keeper).policy.load_state_dict(keeper.best)
+        return Theirs(model=model)
 
     return train
 
 
-# Steps, updates for each step of all the environments, and the discount.
-PENDULUM, CART_POLE = (32_000, 2, 0.98), (48_000, 2, 0.99)
+PENDULUM = Work(32_000, 0.25, 128, 1e-3, 0.98, checkpoints=1)
+# RL Baselines3 Zoo's settings, but for the layers. Either DQN finds and loses the balance by turns.
+CART_POLE = Work(50_000, 0.5, 64, 2.3e-3, 0.99, checkpoints=10)
 NOISE = NormalActionNoise(np.zeros(1), np.full(1, 0.2))
-EXPLORING = {"exploration_fraction": 0.5, "exploration_final_eps": 0.03}
+EXPLORING = {"exploration_fraction": 0.16, "exploration_final_eps": 0.04}
+# Ours learns only between whole episodes, and needs these. They were chosen on other seeds.
+STEADYING = {"return_steps": 3, "annealing": 1}
 CASES = {
     "Pendulum-v1": (
         ours(TD3, PENDULUM),
-        theirs(sb3.TD3, PENDULUM, action_noise=NOISE, tau=0.01),
+        theirs(sb3.TD3, PENDULUM, 1, action_noise=NOISE, tau=0.01),
     ),
+    # Their target network is copied once in 128 updates.
     "CartPole-v1": (
-        ours(DQN, CART_POLE),
-        theirs(sb3.DQN, CART_POLE, tau=0.02, target_update_interval=AT_ONCE, **EXPLORING),
+        ours(DQN, CART_POLE, exploring=0.16, last_epsilon=0.04, target_rate=1 / 128, **STEADYING),
+        theirs(sb3.DQN, CART_POLE, 32, target_update_interval=10, **EXPLORING),
     ),
 }
 

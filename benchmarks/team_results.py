@@ -25,6 +25,7 @@ from double_oracle.mixture import Mixture
 from double_oracle.random_play import RandomPlay
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
+from double_oracle.spaces import Discrete
 from double_oracle.statistics import mean_of
 from double_oracle.strategies import actor_critic as ac
 
@@ -108,7 +109,7 @@ def variants(options):
     header("Team", "Collective return, by seed")
     for name, team in {
         "Random": game.opening(DEFENDER)[0],
-        "Random, without fining": RandomPlay(options=codes.FINE),
+        "Random, without fining": RandomPlay(space=Discrete(size=codes.FINE)),
         "Scripted greedy": game.yardsticks(DEFENDER)[0],
     }.items():
         row(name, shown(mean_of(played(game, team, 1024).payoffs[0])))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from double_oracle.settings import Settings
 from double_oracle.spaces import Box, Discrete, Space, Subset
-from double_oracle.strategy import Action
+from double_oracle.strategy import Action, Observation, View
 
 
 class Control(Settings, ABC):
@@ -36,6 +36,11 @@ class Control(Settings, ABC):
         """Whether its choices are the game's own actions, to which any mask applies."""
         return False
 
+    def sight(self, view: View) -> Observation:
+        """The observation, without a mask that is not about its choices."""
+        seen = view.observation
+        return seen if self.masked else seen._replace(mask=None)
+
 
 class Direct(Control, kind="Direct", configurable=False):
     """The choice is the game's own action."""
@@ -62,6 +67,16 @@ class Direct(Control, kind="Direct", configurable=False):
         means = choices.float().mean(dim=0).flatten().tolist()
         shown = ", ".join(f"{mean:.2g}" for mean in means[:8]) + ", ..." * (len(means) > 8)
         return f"action ({shown})" + " on average" * bool((choices != choices[0]).any())
+
+
+def made_legal(choices: Tensor, mask: Tensor | None) -> Tensor:
+    """An illegal option becomes the first legal one, and a set loses its illegal elements."""
+    if mask is None:
+        return choices
+    if choices.dtype is torch.bool:
+        return choices & mask
+    allowed = mask.gather(2, choices.unsqueeze(2))[..., 0]
+    return torch.where(allowed, choices, mask.byte().argmax(dim=2))
 
 
 def most_chosen(choices: Tensor, options: Sequence[str]) -> str:

@@ -52,6 +52,8 @@ class Episodes(ABC):
 class Game(Settings, ABC):
     """An immutable, picklable description of a game. Only three methods must be written."""
 
+    HEADING = "games"
+
     @abstractmethod
     def seats(self, side: Side) -> Seats: ...
 

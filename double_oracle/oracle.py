@@ -109,6 +109,8 @@ class Response(Settings, kind="Response", configurable=False):
 
 
 class Oracle(Settings, ABC):
+    HEADING = "learners"
+
     @abstractmethod
     def respond(self, request: Request) -> Response:
         """A pure function of the request: its seed is the only source of chance."""

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from double_oracle.arrays import Floats
-from double_oracle.checking import Count
 from double_oracle.luck import Luck
+from double_oracle.spaces import Box, Discrete, Space, Subset
 from double_oracle.strategy import Observation, Policy, Strategy
 
 
@@ -17,25 +17,48 @@ def draw(weights: Tensor, points: Floats) -> Tensor:
 
 
 class RandomPlay(Strategy, kind="RandomPlay", configurable=False):
-    """Every seat takes one of the first `options` actions, evenly among the legal ones."""
+    """Every seat draws its action evenly from the legal part of `space`.
 
-    options: Count
+    A Discrete space that is smaller than the game's keeps to the first options.
+    """
+
+    space: Space
+
+    def validate(self) -> None:
+        if isinstance(self.space, Box) and None in (self.space.low, self.space.high):
+            self.refuse("space", "needs both low and high.")
 
     def start(self, luck: Luck) -> Policy:
-        def choose(seen: Observation) -> Tensor:
-            return draw(self.chances(seen), luck.uniform(seen.features.shape[1]))
+        return lambda view: self.choose(view.observation, luck)
 
-        return lambda view: choose(view.observation)
+    def choose(self, seen: Observation, luck: Luck) -> Tensor:
+        space, seats = self.space, seen.features.shape[1]
+        if isinstance(space, Box):
+            centre, radius = space.scale
+            points = 2 * luck.uniform(seats, *space.shape) - 1
+            return torch.from_numpy(centre + radius * points).float()
+        if isinstance(space, Subset):
+            taken = torch.from_numpy(luck.uniform(seats, space.size) < 0.5)
+            return taken if seen.mask is None else taken & seen.mask
+        chances = self.chances(seen)
+        assert chances is not None
+        return draw(chances, luck.uniform(seats))
 
-    def chances(self, seen: Observation) -> Tensor:
-        legal = torch.ones(*seen.features.shape[:2], self.options)
+    def chances(self, seen: Observation) -> Tensor | None:
+        if not isinstance(self.space, Discrete):
+            return None
+        legal = torch.ones(*seen.features.shape[:2], self.space.size)
         if seen.mask is not None:
-            legal *= seen.mask[..., : self.options]
+            legal *= seen.mask[..., : self.space.size]
         return legal / legal.sum(dim=2, keepdim=True).clamp(min=1)
 
     @property
     def label(self) -> str:
-        return "random" if self.options > 1 else "idle"
+        return "idle" if self._idle else "random"
 
     def describe(self) -> str:
-        return "Acts at random" if self.options > 1 else "Has no choice"
+        return "Has no choice" if self._idle else "Acts at random"
+
+    @property
+    def _idle(self) -> bool:
+        return isinstance(self.space, Discrete) and self.space.size == 1

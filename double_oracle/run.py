@@ -1,12 +1,16 @@
 """Drives a run from wherever its folder stands to its answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from double_oracle.executors import Executor
+from double_oracle.executors.threads import one_thread
+from double_oracle.game import Picture
 from double_oracle.lab import Lab, Progress
 from double_oracle.loop import Loop
+from double_oracle.luck import derive
 from double_oracle.meta_solvers import Nash
-from double_oracle.record import Record
+from double_oracle.record import Epoch, Record
+from double_oracle.reporting.board import Board
 from double_oracle.store.folder import RunFolder
 from double_oracle.verdict import Judge
 
@@ -43,3 +47,21 @@ def advance(folder: RunFolder, executor: Executor, progress: Progress) -> Iterat
             )
             folder.conclude(*judge.verdict(reason))
         yield record
+
+
+def advance_with_charts(
+    folder: RunFolder, executor: Executor, progress: Progress
+) -> Iterator[Record]:
+    """As `advance`, and keeps the folder's TensorBoard view in step."""
+    experiment = folder.experiment
+
+    def illustrate(epoch: Epoch) -> Mapping[str, Picture]:
+        players = folder.population.mixtures(epoch.equilibrium)
+        with one_thread():
+            return experiment.game.pictures(players, derive(experiment.seed, "pictures"))
+
+    with Board(folder.path / "tensorboard", illustrate) as board:
+        board.show(folder.record)
+        for record in advance(folder, executor, progress):
+            board.show(record)
+            yield record

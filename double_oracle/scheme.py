@@ -17,6 +17,8 @@ class Scheme(Settings):
     Only a run's own responses follow it. Those that test an answer are trained afresh.
     """
 
+    HEADING = "schemes"
+
     def parts(self, job: Train) -> Sequence[Train]:
         return ()
 

@@ -24,11 +24,16 @@ class Settings:
     files only. Building one must not touch files: opening a saved strategy builds them.
     """
 
+    # What `list` shows its subclasses under, if at all.
+    HEADING: ClassVar[str] = ""
+
     kind: ClassVar[str | None] = None
     configurable: ClassVar[bool] = False
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls, *, kind: str | None = None, configurable: bool = True) -> None:
+        if "__dataclass_fields__" in vars(cls):
+            return  # dill is rebuilding a notebook's class, which is already whole.
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
         cls.kind, cls.configurable = kind, configurable and kind is not None
         if kind is None:

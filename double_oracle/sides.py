@@ -1,6 +1,9 @@
 """The two players."""
 
 from enum import StrEnum
+from typing import NoReturn
+
+from double_oracle.errors import UserError
 
 
 class Side(StrEnum):
@@ -8,6 +11,10 @@ class Side(StrEnum):
 
     DEFENDER = "defender"
     ATTACKER = "attacker"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise UserError(f"A side is 'defender' or 'attacker', not {value!r}.")
 
     @property
     def player(self) -> int:

@@ -36,9 +36,24 @@ class Match:
         """Sides that are not `given` act. Episodes that had already finished get no reward."""
         actions = {side: self.act(side) for side in self._policies if side not in given}
         step = self.episodes.step(actions | dict(given))
+        self._check(step)
         live, self.live = self.live[:, None], self.live & ~step.done
         rewards = {side: torch.where(live, step.rewards[side], 0) for side in Side}
         return step._replace(rewards=rewards)
+
+    def _check(self, step: Step) -> None:
+        """Other shapes would broadcast, and pay each episode the rewards of all."""
+        flags = [x for x in (step.done, step.truncated) if x is not None]
+        if not (
+            all(isinstance(x, Tensor) for x in (*flags, *step.rewards.values()))
+            and all(x.shape == self.live.shape and x.dtype is torch.bool for x in flags)
+            and all(step.rewards[side].shape[:-1] == self.live.shape for side in Side)
+        ):
+            raise UserError(
+                f"{type(self.episodes).__name__}.step must give tensors: rewards of shape "
+                "[episodes, seats], and done of shape [episodes] and type bool. For the details, "
+                "call double_oracle.check_game."
+            )
 
 
 def simulate(game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> Samples:

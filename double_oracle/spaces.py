@@ -25,6 +25,13 @@ class Box(Space, kind="Box", configurable=False):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The centre and half-width of a box that has both bounds."""
+        assert self.low is not None
+        assert self.high is not None
+        return (self.high + self.low) / 2, (self.high - self.low) / 2
+
     def validate(self) -> None:
         if self.low is not None and self.high is not None and self.low >= self.high:
             self.refuse("low", f"must be below high, but {self.low:g} >= {self.high:g}.")

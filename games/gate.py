@@ -37,7 +37,7 @@ class Gate(Game, kind="Gate"):
         return Seats(observation=Box(shape=(1,)), action=action, count=2)
 
     def opening(self, side: Side) -> Sequence[Strategy]:
-        return [RandomPlay(options=len(_ACTIONS) if side is Side.DEFENDER else 1)]
+        return [RandomPlay(space=Discrete(size=len(_ACTIONS) if side is Side.DEFENDER else 1))]
 
     def takes_part(self, side: Side) -> bool:
         return side is Side.DEFENDER

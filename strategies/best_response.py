@@ -8,6 +8,8 @@ from double_oracle.sides import Side
 
 
 class BestResponse(Oracle, kind="BestResponse"):
+    """An exact game's own best response."""
+
     def check(self, game: Game, side: Side) -> None:
         if not isinstance(game, ExactGame):
             raise UserError(

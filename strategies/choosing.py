@@ -41,10 +41,3 @@ class ControlOracle(Oracle, ABC):
             f"side's controls offer {offered or 'no'} actions. Choose another oracle, or add a "
             "control."
         )
-
-
-def scale_of(box: Box) -> tuple[float, float]:
-    """The centre and half-width of a box that an oracle has accepted."""
-    assert box.low is not None
-    assert box.high is not None
-    return (box.high + box.low) / 2, (box.high - box.low) / 2

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from double_oracle.arrays import Floats
 from double_oracle.checking import Count, Quick
-from double_oracle.control import Control
+from double_oracle.control import Control, made_legal
 from double_oracle.game import Game
 from double_oracle.luck import Luck, derive
 from double_oracle.oracle import Request, Response
@@ -19,7 +19,7 @@ from double_oracle.record import Curve
 from double_oracle.spaces import Box, Discrete
 from double_oracle.strategy import Policy, Strategy
 
-from .choosing import ControlOracle, scale_of
+from .choosing import ControlOracle
 
 
 class Constant(Strategy, kind="Constant", configurable=False):
@@ -54,13 +54,7 @@ def _holding(control: Control, choices: Tensor, seats: int) -> Policy:
         action = control.apply(choices)
         return lambda view: action
 
-    def legal(mask: Tensor | None) -> Tensor:
-        if mask is None:
-            return choices
-        allowed = mask.gather(2, choices.unsqueeze(2))[..., 0]
-        return torch.where(allowed, choices, mask.byte().argmax(dim=2))
-
-    return lambda view: control.apply(legal(view.observation.mask))
+    return lambda view: control.apply(made_legal(choices, view.observation.mask))
 
 
 class ConstantSearch(ControlOracle, kind="ConstantSearch"):
@@ -122,7 +116,7 @@ class ConstantSearch(ControlOracle, kind="ConstantSearch"):
         count, rng = self.points - len(corners), np.random.default_rng(derive(seed, "points"))
         parts = rng.random((count, space.size)).argsort(axis=0)
         spread = (parts + rng.random(parts.shape)) / count
-        centre, radius = scale_of(space)
+        centre, radius = space.scale
         points: Floats = centre + radius * np.array([*corners, *(2 * spread - 1)])
         return points.astype(np.float32).reshape(-1, *space.shape)
 

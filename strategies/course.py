@@ -18,7 +18,7 @@ from double_oracle.strategy import Strategy
 
 from .choosing import ControlOracle
 from .constant import Constant, ConstantSearch
-from .learned import Learned, sight_of
+from .learned import Learned
 
 Measured = TypeVar("Measured", bound=Learned)
 
@@ -125,7 +125,7 @@ def measure(policy: Measured, request: Request, luck: Luck) -> tuple[float, Meas
         match, choose = request.match(batch), policy.chooser(batch.fork(request.side))
         rewards = []
         while (live := match.live).any():
-            seen = sight_of(match.view(request.side), control)
+            seen = control.sight(match.view(request.side))
             choices = choose(seen)
             made.append(choices[live][seen.turns[live]])
             rewards.append(request.rewards(match.step({request.side: control.apply(choices)})))

@@ -36,7 +36,9 @@ class Greedy(Neural, kind="Greedy", configurable=False):
 
 
 class DQN(OffPolicy, kind="DQN"):
-    """Epsilon falls linearly from `first_epsilon` to `last_epsilon` over the `exploring` share.
+    """Double deep Q-learning, for discrete options and subsets.
+
+    Epsilon falls linearly from `first_epsilon` to `last_epsilon` over the `exploring` share.
 
     annealing: the learning rate falls linearly by this share of itself, over all the steps.
     autoencoder: the first hidden layer is an encoder that learns only to reconstruct its input,
@@ -97,7 +99,8 @@ class _DQNAgent(Agent):
         targets = torch.addcmul(batch.rewards, batch.discounts, later)
         gradients = self.gradients(batch, targets)
         for optimiser, gradient in zip(self.optimisers, gradients, strict=True):
-            gradient *= (self.settings.gradient_norm / gradient.norm()).clamp_(max=1)
+            limit = self.settings.gradient_norm
+            gradient /= torch.linalg.vector_norm(gradient).clamp_(min=limit).div_(limit)
             optimiser.step(gradient, 1 - self.settings.annealing * progress.stage)
         self.target.follow(self.network, self.settings.target_rate)
 
@@ -136,6 +139,6 @@ class _DQNAgent(Agent):
 
     def _joined(self, outputs: Tensor) -> Tensor:
         """The duelling heads [1, rows, 1 + advantages] as Q-values [rows, options]."""
-        shared, own = outputs[0, :, :1], outputs[0, :, 1:]
+        shared, own = outputs[0].split_with_sizes((1, self.picker.advantages), dim=1)
         values = shared + own
         return values if own.shape[1] == self.picker.options else torch.cat([values, shared], dim=1)

@@ -10,7 +10,7 @@ from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.oracle import Request
 
-from .learned import Chooser, sight_of
+from .learned import Chooser
 
 
 class Transitions(NamedTuple):
@@ -86,7 +86,7 @@ def roll_out(
     features, masks, choices, rewards, decided = [], [], [], [], []
     lengths, truncated = torch.zeros(len(luck), dtype=torch.long), torch.zeros_like(match.live)
     while True:
-        seen, live = sight_of(match.view(side), control), match.live
+        seen, live = control.sight(match.view(side)), match.live
         everyone = torch.ones(seen.features.shape[:2], dtype=torch.bool)
         # Copies, because a game may go on to change its tensors in place.
         features.append(seen.features.flatten(2).clone())

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from double_oracle.control import Control
 from double_oracle.luck import Luck
-from double_oracle.strategy import Observation, Policy, Strategy, View
+from double_oracle.strategy import Observation, Policy, Strategy
 
 # Maps an observation to choices [episodes, seats, ...] in a control's space.
 Chooser = Callable[[Observation], Tensor]
@@ -27,13 +27,7 @@ class Learned(Strategy, ABC):
 
     def start(self, luck: Luck) -> Policy:
         choose = self.chooser(luck)
-        return lambda view: self.control.apply(choose(sight_of(view, self.control)))
+        return lambda view: self.control.apply(choose(self.control.sight(view)))
 
     def describe(self) -> str:
         return f"{self.label.upper()} policy: {self.habits}"
-
-
-def sight_of(view: View, control: Control) -> Observation:
-    """The observation, without a mask that is not about the control's choices."""
-    seen = view.observation
-    return seen if control.masked else seen._replace(mask=None)

@@ -98,6 +98,8 @@ class _Replaying(Course):
         self._steps += int(rollout.lengths.sum())
         self._note("training", self._steps, float(rollout.scores().mean()))
 
+    # Gradients are by hand, and this spares each small operation autograd's bookkeeping.
+    @torch.inference_mode()
     def _learn(self, replay: Replay, stage: float) -> None:
         while len(replay) and self._updates < self._steps * self._learner.updates_per_step:
             batch = replay.sample(self._learner.batch_size, self._generator)

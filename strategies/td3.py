@@ -14,7 +14,6 @@ from double_oracle.strategy import Observation
 
 from .adam import Adam
 from .agent import Agent, Brief, Neural, Progress
-from .choosing import scale_of
 from .experience import Transitions
 from .learned import Chooser
 from .networks import Perceptrons
@@ -37,7 +36,9 @@ class Actor(Neural, kind="Actor", configurable=False):
 
 
 class TD3(OffPolicy, kind="TD3"):
-    """Noise is in units of half the box's width.
+    """Twin delayed deep deterministic policy gradient, for a box of real numbers.
+
+    Noise is in units of half the box's width.
 
     warm_up: the share of the job in which only the critics learn. From scratch, the actions are
         uniformly random for that long.
@@ -142,11 +143,11 @@ def _box(control: Control) -> Box:
 
 def _to_box(actions: Tensor, box: Box) -> Tensor:
     """[episodes, seats, size] in [-1, 1] to [episodes, seats, *shape]."""
-    centre, radius = scale_of(box)
+    centre, radius = box.scale
     return (centre + radius * actions).view(*actions.shape[:2], *box.shape)
 
 
 def _from_box(choices: Tensor, box: Box) -> Tensor:
     """[batch, *shape] to [batch, size] in [-1, 1]."""
-    centre, radius = scale_of(box)
+    centre, radius = box.scale
     return (choices.reshape(len(choices), -1) - centre) / radius

@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 from toy_jobs import Call, die, echo, results_of
 from toy_runs import timeless
@@ -150,6 +151,25 @@ def private_cluster(folder):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with pytest.raises(UserError, match="no node of the cluster has a GPU"):
         open_executor(None, 1, cluster="local", device="cuda")
+
+
+def study(folder):
+    flags = ["--config=attack_graph", "--quick", "--seeds=2", "--sweep=AttackGraph.steps=3,5"]
+    for name, where in {"pool": "--workers=1", "ray": "--cluster=local"}.items():
+        assert main([*flags, where, f"--out={folder / name}"]) == 0
+    assert (folder / "ray/results.csv").read_text() == (folder / "pool/results.csv").read_text()
+
+
+def a3c_and_sigterm(folder):
+    run = folder / "run"
+    program = [sys.executable, ROOT / "run_do.py", "--cluster=local", "--workers=2"]
+    driver = subprocess.Popen([*program, "--config=gate", f"--out={run}"])
+    wait_for((run / "record/epoch-0001.pkl").exists, driver)
+    driver.terminate()
+    assert driver.wait(60) == 143
+    assert not psutil.wait_procs([x for x in psutil.process_iter() if "ray" in x.name()], 20)[1]
+    assert subprocess.run([*program, f"--resume={run}"]).returncode == 0
+    assert summary(run)["history"][1]["responses"]["defender"]["admitted"]
 
 
 def full_disk(folder):

@@ -25,7 +25,7 @@ class Solo(Game):
         return Seats(observation=observation, action=Discrete(size=2), count=self.SEATS)
 
     def opening(self, side):
-        return [RandomPlay(options=self.seats(side).action.size)]
+        return [RandomPlay(space=self.seats(side).action)]
 
     def start(self, luck):
         count, inner = len(luck), self.script(luck)

@@ -2,6 +2,8 @@ import ast
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
@@ -32,18 +34,57 @@ def test_imports_point_one_way(folder):
     assert [x for x in found if any(f"{x[1]}.".startswith(f"{bad}.") for bad in banned)] == []
 
 
-def test_the_wheel_holds_every_module_and_config_under_one_name(tmp_path):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """What a clone holds of the product."""
+    folder = tmp_path_factory.mktemp("source")
     for name in FOLDERS:
-        shutil.copytree(ROOT / name, tmp_path / name)
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, tmp_path)
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation"],
-        cwd=tmp_path,
-        check=True,
-        capture_output=True,
+        shutil.copy(ROOT / name, folder)
+    identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
+    for words in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Copy"]):
+        call("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(source):
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
+    return next(source.glob("dist/*.whl"))
+
+
+def call(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_it_runs_beside_a_users_own_games_and_configs(origin, source, wheel, tmp_path):
+    """The new environment borrows this one's libraries, but not its link to the clone."""
+    venv.create(tmp_path / "env", symlinks=True)
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    python, what = (
+        tmp_path / "env/bin/python",
+        wheel if origin == "wheel" else f"git+file://{source}",
     )
-    (wheel,) = tmp_path.glob("dist/*.whl")
+    offline = "--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"
+    call(python, "-m", "pip", "install", "--no-compile", *offline, what, cwd=tmp_path)
+
+    (work := tmp_path / "work/configs").mkdir(parents=True)
+    for name in ("configs/__init__.py", "games.py", "strategies.py"):
+        (work.parent / name).write_text("raise SystemExit('this is the user\\'s own file')")
+    (work / "fl_krum.gin").write_text("this is the user's own file")
+    where = "import double_oracle.games.gate as x; print(x.__file__)"
+    assert call(python, "-c", where, cwd=work.parent).startswith(str(packages))
+    flags = "--config", "fl_krum.gin", "--quick", f"--workers={1 + (origin == 'wheel')}"
+    assert "worst found" in call(tmp_path / "env/bin/run-do", *flags, cwd=work.parent)
+    assert len([*work.parent.glob("runs/fl_krum-*/summary.json")]) == 1
+
+
+def test_the_wheel_holds_every_module_and_config_under_one_name(wheel):
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     sources = [
         x.relative_to(ROOT).as_posix()

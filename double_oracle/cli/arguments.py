@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from double_oracle import __version__
 from double_oracle.errors import suggest
 
-_FIXED_ON_RESUME = ("config", "set", "out", "seed", "quick", "strategies")
+_FIXED_ON_RESUME = ("config", "set", "out", "seed", "quick", "strategies", "seeds", "sweep")
 _Add = Callable[..., Any]
 
 
@@ -51,8 +52,11 @@ def _run(add: _Add) -> None:
       %(prog)s --config fl_krum.gin
       %(prog)s --config fl_krum.gin --set Federated.malicious=30 --out runs/thirty
       %(prog)s --resume runs/thirty --epochs 10
+      %(prog)s --config fl_krum.gin --seeds 5 --sweep Federated.malicious=10,20,30
 
     sub-commands, each with its own --help:
+      list             show the configs, games, rules, attacks, learners and solvers
+      report RUN...    write a page about runs or studies, with PDF, CSV and LaTeX
       audit            find the worst case of a defence, such as your own rule
       respond          train a response to saved strategies or to a run's equilibrium
       heterogeneity    measure how unlike a config's clients or a run's strategies are
@@ -61,7 +65,17 @@ def _run(add: _Add) -> None:
     """
     _start(add)
     add("--epochs", type=_count, metavar="N", help="the most epochs, counting the opening one")
-    add("--resume", type=Path, metavar="DIR", help="continue a run; a higher --epochs extends it")
+    add("--resume", type=Path, metavar="DIR", help="continue a run or study; --epochs extends it")
+    add("--seeds", nargs="+", metavar="N", help="a study over so many seeds, or over as in 0,1,4-6")
+    add(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="a study over these values of one setting; repeatable, for a grid",
+    )
+    add("--print-config", action="store_true", help="print every setting, and run nothing")
+    add("--version", action="version", version=f"double-oracle {__version__}")
     add(
         "--strategies",
         type=Path,
@@ -77,12 +91,30 @@ def _run(add: _Add) -> None:
 def _check_run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     if arguments.resume is None and not arguments.config:
         parser.error("give --config NAME to start a run, or --resume DIR to continue one.")
+    if arguments.resume is not None and arguments.print_config:
+        parser.error("--print-config goes with --config. A run's settings are in its config.gin.")
     for name in _FIXED_ON_RESUME if arguments.resume is not None else ():
         if getattr(arguments, name) is not parser.get_default(name):
             parser.error(
                 f"--{name} cannot go with --resume, which keeps the run's saved settings. "
                 "To build on a run with other settings, start a new one with --strategies DIR."
             )
+
+
+def _list(add: _Add) -> None:
+    """Shows the shipped configs, and the games, rules, attacks, learners, schemes and solvers.
+
+    %(prog)s rules
+    %(prog)s Krum
+    """
+    add("name", nargs="?", metavar="NAME", help="one heading, or a kind for its settings")
+    _imports(add)
+
+
+def _report(add: _Add) -> None:
+    """Writes one self-contained page, its figures as PDF, and its tables as CSV and LaTeX."""
+    add("sources", type=Path, nargs="+", metavar="RUN_OR_STUDY")
+    add("--out", type=Path, metavar="DIR", help="a new folder (default: a new one under runs/)")
 
 
 def _solve(add: _Add) -> None:
@@ -258,6 +290,12 @@ def _work(add: _Add, device: bool = True) -> None:
         metavar="SECONDS",
         help="start a job again if it takes longer (default: if it idles for 2 minutes)",
     )
+    _imports(add)
+    add("--data-dir", type=Path, metavar="DIR", help="holds the data sets ($DOUBLE_ORACLE_DATA)")
+    add("--trust-pickles", action="store_true", help="open pickles that hold code, which runs it")
+
+
+def _imports(add: _Add) -> None:
     add(
         "--import",
         action="append",
@@ -266,8 +304,6 @@ def _work(add: _Add, device: bool = True) -> None:
         metavar="MODULE",
         help="a module or .py file with your own rules, games or learners; repeatable",
     )
-    add("--data-dir", type=Path, metavar="DIR", help="holds the data sets ($DOUBLE_ORACLE_DATA)")
-    add("--trust-pickles", action="store_true", help="open pickles that hold code, which runs it")
 
 
 def _count(text: str, least: int = 1) -> int:
@@ -287,6 +323,8 @@ def _positive(text: str, what: str = "a number") -> float:
 
 
 _COMMANDS = {
+    "list": _list,
+    "report": _report,
     "solve": _solve,
     "evaluate": _evaluate,
     "audit": _audit,

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from double_oracle.audit import Audit, audit
 from double_oracle.auditable import Auditable
-from double_oracle.cli.starting import executor_for, load_experiment, new_folder
+from double_oracle.cli.folders import new_folder
+from double_oracle.cli.starting import executor_for, load_experiment
 from double_oracle.config import render
 from double_oracle.config.calls import build_call
 from double_oracle.errors import UserError
@@ -15,7 +16,7 @@ from double_oracle.forecast import forecast_audit
 from double_oracle.lab import Lab
 from double_oracle.opening import train_defences
 from double_oracle.population import Entry, Population
-from double_oracle.reporting import audits, wording
+from double_oracle.reporting import audits, spreadsheets, wording
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.sides import Side
 from double_oracle.store import files
@@ -46,7 +47,7 @@ def main(arguments: argparse.Namespace) -> None:
             terminal.heading(f"Auditing {defence.name} ({number} of {len(defences)})")
             found.append(audit(experiment, lab, defence, known))
             files.write(out / "config.gin", render(experiment).encode())
-            files.write(out / "audit.csv", audits.as_csv(found).encode())
+            files.write(out / "audit.csv", spreadsheets.as_csv(audits.as_rows(found)))
             files.write(out / "audit.json", files.as_json(audits.as_data(found, game.payoff_name)))
             attacker = pack_strategy(found[-1].worst_attacker, game)
             files.write(out / "worst-attackers" / file_name(number, defence.name), attacker)

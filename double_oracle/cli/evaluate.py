@@ -17,7 +17,8 @@ from double_oracle.reporting import evaluations, tables
 from double_oracle.reporting.terminal import Terminal
 from double_oracle.settings import difference
 from double_oracle.store import files
-from double_oracle.store.folder import refuse_existing
+from double_oracle.store.files import refuse_existing
+from double_oracle.store.reading import last_epoch
 from double_oracle.store.saved import SavedRun
 
 
@@ -40,9 +41,7 @@ def _measure(runs: Sequence[SavedRun], arguments: argparse.Namespace) -> None:
             record = run.record
             terminal.heading(f"Run {number}: {run.path}, after epoch {len(record.history)}")
             found.append(
-                each := evaluate(
-                    experiment, lab, run.population, run.challengers, record.history[-1]
-                )
+                each := evaluate(experiment, lab, run.population, run.challengers, run.last)
             )
             terminal.table(evaluations.gains(record, each))
             terminal.table(tables.worst_attacks(each.verdict))
@@ -51,9 +50,7 @@ def _measure(runs: Sequence[SavedRun], arguments: argparse.Namespace) -> None:
             terminal.table(evaluations.beside_the_run(record, each))
         if len(runs) > 1:
             terminal.heading("The runs against each other")
-            equilibria = [
-                run.population.mixtures(run.record.history[-1].equilibrium) for run in runs
-            ]
+            equilibria = [run.equilibrium for run in runs]
             payoffs = cross_play(lab, equilibria, derive(arguments.seed, "cross-play"), episodes)
             for table in evaluations.cross_play(runs[0].record, payoffs):
                 terminal.table(table)
@@ -66,8 +63,7 @@ def _measure(runs: Sequence[SavedRun], arguments: argparse.Namespace) -> None:
 
 def _check(runs: Sequence[SavedRun], out: Path | None) -> None:
     for run in runs:
-        if not run.record.history:
-            raise UserError(f"{run.path} has no completed epoch yet. Continue it with --resume.")
+        last_epoch(run.path, run.record)
         differs = difference(runs[0].experiment.game, run.experiment.game)
         if differs or run.manifest.data != runs[0].manifest.data:
             raise UserError(

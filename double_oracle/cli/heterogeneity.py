@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from double_oracle.cli.starting import executor_for, load_experiment, new_folder
+from double_oracle.cli.folders import new_folder
+from double_oracle.cli.starting import executor_for, load_experiment
 from double_oracle.config import render
 from double_oracle.errors import UserError, suggest
 from double_oracle.executors.threads import one_thread
@@ -95,9 +96,7 @@ def _clients(lab: Lab, out: Path, arguments: argparse.Namespace, seed: int) -> I
 def _strategies(
     lab: Lab, run: SavedRun, arguments: argparse.Namespace, seed: int
 ) -> Iterator[_Result]:
-    if not run.record.history:
-        raise UserError(f"{run.path} has no completed epoch yet. Continue it with --resume.")
-    equilibrium = run.population.mixtures(run.record.history[-1].equilibrium)
+    equilibrium = run.equilibrium
     sides = [Side(arguments.side)] if arguments.side else list(filter(lab.game.takes_part, Side))
     spaces = {side: lab.game.seats(side).observation for side in sides}
     states = {side: x.names or [str(i) for i in range(x.size)] for side, x in spaces.items()}
@@ -163,9 +162,7 @@ def _save(out: Path, result: _Result) -> None:
     files.write(out / f"{name}.npz", arrays.getvalue())
     for kind, matrix in (("cosine", found.cosine), ("variation", found.variation)):
         if matrix is not None:
-            files.write(
-                out / f"{name}-{kind}.csv", comparisons.as_csv(found.names, matrix).encode()
-            )
+            files.write(out / f"{name}-{kind}.csv", comparisons.as_csv(found.names, matrix))
     with drawing.style():
         picture = events.picture(f"heterogeneity/{name}", comparisons.heat_map(title, found))
     files.write(out / f"{name}.png", picture.image.encoded_image_string)

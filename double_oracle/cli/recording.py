@@ -40,9 +40,7 @@ def record(run: SavedRun, arguments: argparse.Namespace) -> None:
 
 
 def _player(run: SavedRun, side: Side, text: str, trust: bool) -> Strategy:
-    challengers = [x for x in run.challengers if x.side is side]
-    named = {x.name: x.strategy for x in (*challengers, *run.population[side])}
-    named["equilibrium"] = run.population.mixture(side, run.record.history[-1].equilibrium[side])
+    named = run.strategies(side) | {"equilibrium": run.equilibrium[side]}
     if text in named:
         return named[text]
     if Path(text).suffix.lower() != ".pkl" or Path(text).is_dir():

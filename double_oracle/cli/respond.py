@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from double_oracle.cli.starting import executor_for, load_experiment, new_folder
+from double_oracle.cli.folders import new_folder
+from double_oracle.cli.starting import executor_for, load_experiment
 from double_oracle.config import render
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment

@@ -2,37 +2,46 @@
 
 import argparse
 import contextlib
-import shlex
-import sys
-from collections.abc import Mapping
-from pathlib import Path
 
-from double_oracle.cli.starting import executor_for, load_experiment, new_folder
+from double_oracle.cli import study
+from double_oracle.cli.folders import new_folder
+from double_oracle.cli.starting import (
+    build_experiment,
+    command_line,
+    executor_for,
+    load_experiment,
+    resumable,
+)
+from double_oracle.config import render
 from double_oracle.errors import NoRoom
 from double_oracle.executors import Executor, open_executor
-from double_oracle.executors.threads import one_thread
 from double_oracle.forecast import forecast
-from double_oracle.game import Picture
-from double_oracle.luck import derive
-from double_oracle.record import Epoch
-from double_oracle.reporting.board import Board
 from double_oracle.reporting.terminal import Terminal
-from double_oracle.run import advance
+from double_oracle.run import advance_with_charts
 from double_oracle.store.folder import RunFolder
 from double_oracle.store.saved import Setup
 from double_oracle.store.strategy_files import load_strategies
+from double_oracle.studies.plan import is_study
 
 
 def main(arguments: argparse.Namespace) -> None:
+    if arguments.seeds or arguments.sweep or (arguments.resume and is_study(arguments.resume)):
+        study.main(arguments)
+    elif arguments.print_config:
+        print(render(build_experiment(arguments)), end="")
+    else:
+        _run(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
         folder, executor = (_start if arguments.resume is None else _resume)(arguments, stack)
         try:
-            _drive(folder, executor)
-        except BaseException as stop:
-            command = _resume_command(folder.path, arguments)
-            stop.add_note(f"All finished work is saved. To continue:\n  {command}")
-            if isinstance(stop, Exception) and not isinstance(stop, NoRoom):
-                stop.add_note(
+            with resumable(folder.path, arguments):
+                _drive(folder, executor)
+        except Exception as error:
+            if not isinstance(error, NoRoom):
+                error.add_note(
                     f"If a setting must change, start a new run with --strategies {folder.path}"
                 )
             raise
@@ -64,16 +73,7 @@ def _resume(
 
 def _drive(folder: RunFolder, executor: Executor) -> None:
     experiment, record = folder.experiment, folder.record
-
-    def illustrate(epoch: Epoch) -> Mapping[str, Picture]:
-        players = folder.population.mixtures(epoch.equilibrium)
-        with one_thread():
-            return experiment.game.pictures(players, derive(experiment.seed, "pictures"))
-
-    with (
-        Board(folder.path / "tensorboard", illustrate) as board,
-        Terminal() as terminal,
-    ):
+    with Terminal() as terminal:
         terminal.start(
             record,
             folder=folder.path,
@@ -85,21 +85,9 @@ def _drive(folder: RunFolder, executor: Executor) -> None:
             terminal.warn(f"{'; '.join(changes)}. Results may differ from an unbroken run's.")
         if len(record.history) < 2 and record.verdict is None and experiment.time_limit is None:
             terminal.forecast(forecast(experiment, executor.workers), executor.device)
-        board.show(record)
-        for _ in advance(folder, executor, terminal.progress):
+        for _ in advance_with_charts(folder, executor, terminal.progress):
             if record.verdict is None:
                 terminal.epoch(record)
-            board.show(record)
         terminal.finish(record, folder=folder.path)
-
-
-def _resume_command(path: Path, arguments: argparse.Namespace) -> str:
-    words = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
-    words += ["--resume", str(path)]
-    for name in ("workers", "cluster", "device", "job_timeout", "data_dir"):
-        if (value := getattr(arguments, name)) is not None:
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    for module in arguments.imports:
-        words += ["--import", module]
-    words += ["--trust-pickles"] * arguments.trust_pickles
-    return shlex.join(words)
+        terminal.say("For a page to share, with figures and tables for a paper:")
+        terminal.command(command_line("report", folder.path))

@@ -12,7 +12,7 @@ import numpy as np
 from double_oracle.arrays import Floats
 from double_oracle.errors import UserError
 from double_oracle.game_files import LabelledGame, read_game, write_game
-from double_oracle.game_files.run_game import read_run, run_folder
+from double_oracle.game_files.run_game import read_run_game, run_folder
 from double_oracle.game_files.writing import check_target
 from double_oracle.reporting.wording import printable
 from double_oracle.solvers import (
@@ -31,7 +31,7 @@ _OTHERS = "There may be others: --all searches for them."
 def main(arguments: argparse.Namespace) -> None:
     folder = run_folder(arguments.file)
     _check(arguments, folder)
-    game, reported = read_run(folder) if folder else (read_game(arguments.file), None)
+    game, reported = read_run_game(folder) if folder else (read_game(arguments.file), None)
     for note in game.notes:
         print(f"note: {arguments.file}, {note}", file=sys.stderr)
     # Before solving, so that a game too hard for this solver can still be taken to another.

@@ -1,50 +1,68 @@
 """What the commands that simulate share."""
 
 import argparse
-import itertools
-import time
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from double_oracle.config import load
 from double_oracle.executors import Executor, open_executor
 from double_oracle.experiment import Experiment
-from double_oracle.game import Game
-from double_oracle.store.folder import refuse_existing
+
+
+def build_experiment(
+    arguments: argparse.Namespace, swept: Mapping[str, str] | None = None
+) -> Experiment:
+    """swept: the texts of one point of the sweeps, by name."""
+    flags = {name: getattr(arguments, name, None) for name in ("seed", "epochs")}
+    return load(
+        Experiment,
+        arguments.config,
+        bindings=arguments.set,
+        swept=[f"{name}={text}" for name, text in (swept or {}).items()],
+        flags={name: value for name, value in flags.items() if value is not None},
+        quick=arguments.quick,
+    )
 
 
 def load_experiment(arguments: argparse.Namespace) -> Experiment:
     """With its game's data read and checked."""
-    flags = {name: getattr(arguments, name, None) for name in ("seed", "epochs")}
-    experiment = load(
-        Experiment,
-        arguments.config,
-        bindings=arguments.set,
-        flags={name: value for name, value in flags.items() if value is not None},
-        quick=arguments.quick,
-    )
+    experiment = build_experiment(arguments)
     experiment.game.load()
     return experiment
 
 
-def new_folder(
-    arguments: argparse.Namespace, prefix: str = "", named_after: Path | None = None
-) -> Path:
-    """--out, or a name under runs/. It does not exist yet."""
-    if arguments.out is not None:
-        refuse_existing(arguments.out)
-        return Path(arguments.out)
-    source = named_after.resolve().name if named_after else Path(arguments.config[0]).stem
-    stem = f"{prefix}{source}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for path in (Path("runs", name) for name in names) if not path.exists())
-
-
-def executor_for(game: Game, arguments: argparse.Namespace) -> Executor:
-    """Its game's data must be loaded, so that they travel with it."""
+def executor_for(shared: object, arguments: argparse.Namespace) -> Executor:
+    """shared: a game, or several. Their data must be loaded, so that they travel too."""
     return open_executor(
-        game,
+        shared,
         arguments.workers,
         cluster=arguments.cluster,
         job_timeout=arguments.job_timeout,
         device=getattr(arguments, "device", None) or "cpu",
     )
+
+
+def command_line(*words: object) -> str:
+    """This program as it was started, with other arguments."""
+    program = [sys.executable, sys.argv[0]] if sys.argv[0].endswith(".py") else [sys.argv[0]]
+    return shlex.join([*program, *map(str, words)])
+
+
+@contextlib.contextmanager
+def resumable(path: Path, arguments: argparse.Namespace) -> Iterator[None]:
+    """Whatever stops the work within says how to go on."""
+    try:
+        yield
+    except BaseException as stop:
+        words: list[object] = ["--resume", path]
+        for name in ("workers", "cluster", "device", "job_timeout", "data_dir"):
+            if (value := getattr(arguments, name)) is not None:
+                words += [f"--{name.replace('_', '-')}", value]
+        for module in arguments.imports:
+            words += ["--import", module]
+        words += ["--trust-pickles"] * arguments.trust_pickles
+        stop.add_note(f"All finished work is saved. To continue:\n  {command_line(*words)}")
+        raise

@@ -23,6 +23,7 @@ def load(
     configs: Sequence[str | Path],
     *,
     bindings: Sequence[str] = (),
+    swept: Sequence[str] = (),
     flags: Mapping[str, object] = MappingProxyType({}),
     quick: bool = False,
     kinds: Kinds | None = None,
@@ -31,6 +32,7 @@ def load(
 
     configs: paths or shipped names. Later ones win.
     bindings: the texts given to --set. They beat the configs.
+    swept: more of those, from --sweep.
     flags: settings of the root that have a flag, such as {"seed": 3}. They beat everything.
     quick: caps each setting that has a Quick mark, unless `bindings` or `flags` gave its value.
     kinds: the classes that may be named, if not all the registered ones.
@@ -39,6 +41,7 @@ def load(
     written = [binding for config in configs for binding in read_config(config)]
     written = _with_quick_scope(written, quick)
     written += map(parse_override, bindings)
+    written += (parse_override(text, "--sweep") for text in swept)
     for setting, value in flags.items():
         written.append(Binding((), name, setting, value, Place("--" + setting.replace("_", "-"))))
 

@@ -13,8 +13,8 @@ _ITEM = re.compile(r"[^\s,()\[\]{}][^,()\[\]{}]*")
 _DICTIONARY_ITEM = re.compile(r"[^\s:,()\[\]{}][^:,()\[\]{}]*")
 
 
-def parse_override(text: str) -> Binding:
-    place = Place(f"--set {shlex.quote(text)}")
+def parse_override(text: str, flag: str = "--set") -> Binding:
+    place = Place(f"{flag} {shlex.quote(text)}")
     key, _, value = (part.strip() for part in text.partition("="))
     if not key or not value:
         raise place.error(

@@ -2,7 +2,8 @@
 
 from double_oracle.devices import check_device
 from double_oracle.errors import UserError
-from double_oracle.executors.base import Executor, Job, JobError
+from double_oracle.executors.base import Executor
+from double_oracle.executors.batch import Job, JobError
 from double_oracle.executors.cluster import Cluster
 from double_oracle.executors.cores import usable_cores
 from double_oracle.executors.in_process import InProcess

@@ -6,7 +6,7 @@ from typing import Any
 
 from double_oracle.errors import UserError
 from double_oracle.executors import classes, pickling
-from double_oracle.executors.base import Job, T, failure_of
+from double_oracle.executors.batch import Job, T, failure_of
 from double_oracle.executors.threads import one_thread
 
 # What a message held, or what kept it from loading.

@@ -4,8 +4,7 @@ import contextlib
 import hashlib
 import pickle
 import time
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import double_oracle
@@ -13,7 +12,8 @@ from double_oracle.devices import check_name
 from double_oracle.errors import UserError
 from double_oracle.executors import pickling, ray_task
 from double_oracle.executors.answers import result_of, shared_message
-from double_oracle.executors.base import ATTEMPTS, Executor, Job, T, failure_of, lost
+from double_oracle.executors.base import Executor
+from double_oracle.executors.batch import Batch, Job, T, failure_of
 from double_oracle.executors.importable import installed_only
 from double_oracle.executors.ray_start import connected
 from double_oracle.executors.ray_task import Parcel
@@ -21,8 +21,8 @@ from double_oracle.executors.watchdog import overdue
 
 # Bytes. A smaller array travels within its job.
 _STORED_FROM = 8192
-# An array leaves the store after so many batches without use: about ten epochs.
-_KEPT_BATCHES = 50
+# An array leaves the store after so many stages without use: about ten epochs of one run.
+_KEPT_STAGES = 50
 # Jobs in flight for each core, so that none waits for the driver.
 _AHEAD = 4
 
@@ -40,7 +40,7 @@ class Cluster(Executor):
         if device not in ("cpu", "cuda"):
             raise UserError(f"Ray chooses each job's GPU, so give the device cuda, not {device}.")
         self.device, gpus = device, int(device == "cuda")
-        self._timeout, self._batches, self._open = timeout, 0, True
+        self._timeout, self._stage, self._open = timeout, 0, True
         self._stored: dict[bytes, tuple[Any, int]] = {}
         self._running: dict[Any, int] = {}
         with installed_only():
@@ -56,38 +56,32 @@ class Cluster(Executor):
             self.workers = max(1, sum(self._cores()))
             self._leave = stack.pop_all().close
 
-    def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
+    def work(self, batch: Batch[T]) -> Iterator[tuple[int, T]]:
         self._check_open()
         self._cancel(self._running)
-        self._batches += 1
-        self._stored = {
-            key: x for key, x in self._stored.items() if self._batches - x[1] <= _KEPT_BATCHES
-        }
         self._running = {}
-        running, waiting, deaths = self._running, deque(range(len(jobs))), Counter[int]()
-        cores = self._cores()
+        running, cores, before = self._running, self._cores(), self._stage
         try:
-            while waiting or running:
-                while waiting and len(running) < _AHEAD * max(1, sum(cores)):
-                    index = waiting.popleft()
-                    running[self._submit(jobs[index], max(cores, default=1))] = index
+            while batch.waiting or running:
+                self._enter(before + batch.additions)
+                while batch.waiting and len(running) < _AHEAD * max(1, sum(cores)):
+                    number = batch.waiting.popleft()
+                    running[self._submit(batch.jobs[number], max(cores, default=1))] = number
                 # Ray would turn what a signal's handler raises during its wait into Ctrl-C.
                 if not (ready := self._ray.wait(list(running), timeout=0)[0]):
                     time.sleep(0.005)
                 for task in ready:
-                    index = running.pop(task)
+                    number = running.pop(task)
                     try:
                         answer = self._ray.get(task)
                     except self._ray.exceptions.RayError as error:
                         _refuse_unfit_node(error)
-                        deaths[index], cores = deaths[index] + 1, self._cores()
-                        if deaths[index] == ATTEMPTS:
-                            raise lost(jobs[index].name, self._fate(error)) from None
-                        waiting.appendleft(index)
+                        batch.lost(number, self._fate(error))
+                        cores = self._cores()
                         continue
-                    yield index, result_of(jobs[index], answer)
+                    yield number, result_of(batch.jobs.pop(number), answer)
                     self._check_open()
-                    if (waiting or running) and running is not self._running:
+                    if (batch.waiting or running) and running is not self._running:
                         raise RuntimeError("A later batch of jobs has replaced this one.")
         finally:
             self._cancel(running)
@@ -100,6 +94,11 @@ class Cluster(Executor):
     def _check_open(self) -> None:
         if not self._open:
             raise RuntimeError("The executor is closed.")
+
+    def _enter(self, stage: int) -> None:
+        if stage != self._stage:
+            self._stage = stage
+            self._stored = {k: x for k, x in self._stored.items() if stage - x[1] <= _KEPT_STAGES}
 
     def _cores(self) -> list[int]:
         """Of each living node that has the device."""
@@ -123,7 +122,7 @@ class Cluster(Executor):
         key = hashlib.blake2b(buffer.raw(), digest_size=16).digest()
         known = self._stored.get(key)
         reference = known[0] if known else self._ray.put(bytes(buffer.raw()))
-        self._stored[key] = reference, self._batches
+        self._stored[key] = reference, self._stage
         return reference
 
     def _cancel(self, running: dict[Any, int]) -> None:

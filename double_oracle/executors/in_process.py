@@ -1,9 +1,10 @@
 """Runs jobs one after another in the driver, where a debugger can reach them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from double_oracle.errors import UserError
-from double_oracle.executors.base import Executor, Job, T, failure_of
+from double_oracle.executors.base import Executor
+from double_oracle.executors.batch import Batch, T, failure_of
 from double_oracle.executors.threads import one_thread
 
 
@@ -12,8 +13,9 @@ class InProcess(Executor):
         self._shared = shared
         self._closed = False
 
-    def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
-        for index, job in enumerate(jobs):
+    def work(self, batch: Batch[T]) -> Iterator[tuple[int, T]]:
+        while batch.waiting:
+            job = batch.jobs.pop(number := batch.waiting.popleft())
             if self._closed:
                 raise RuntimeError("The executor is closed.")
             try:
@@ -24,7 +26,7 @@ class InProcess(Executor):
             # SystemExit and KeyboardInterrupt pass: here they may come from the driver's signals.
             except Exception as error:
                 raise failure_of(job.name, error) from error
-            yield index, result
+            yield number, result
 
     def close(self) -> None:
         self._closed = True

@@ -2,13 +2,13 @@
 
 import contextlib
 import weakref
-from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from double_oracle.executors.answers import result_of, shared_message
-from double_oracle.executors.base import ATTEMPTS, Executor, Job, T, failure_of, lost
+from double_oracle.executors.base import Executor
+from double_oracle.executors.batch import Batch, T, failure_of
 from double_oracle.executors.worker import Answers, Worker
 
 
@@ -32,35 +32,29 @@ class Pool(Executor):
         self._stop = weakref.finalize(self, _stop_all, self._workers)
         self._workers.extend(Worker(self._shared, descriptors) for _ in range(size))
 
-    def run(self, jobs: Sequence[Job[T]]) -> Iterator[tuple[int, T]]:
+    def work(self, batch: Batch[T]) -> Iterator[tuple[int, T]]:
         _stop_all(list(self._running))
         # Each batch has its own queue, so a late answer to an earlier one goes nowhere.
         answers: Answers = SimpleQueue()
         self._running = {}
         running = self._running
-        waiting = deque(range(len(jobs)))
-        deaths: Counter[int] = Counter()
         for worker in self._workers:
             worker.known_classes.clear()  # A script may have changed them since the last batch.
         try:
-            self._start_what_fits(jobs, waiting, answers)
-            while running:
+            while running or batch.waiting:
+                self._start_what_fits(batch, answers)
                 worker, answer = _next_of(answers, running)
                 self._check_open()
-                index = running.pop(worker)
+                number = running.pop(worker)
                 if answer is None:
                     worker.stop()
-                    deaths[index] += 1
-                    if deaths[index] == ATTEMPTS:
-                        raise lost(jobs[index].name, worker.fate)
-                    waiting.appendleft(index)
-                    self._start_what_fits(jobs, waiting, answers)
+                    batch.lost(number, worker.fate)
                     continue
-                result = result_of(jobs[index], answer)
+                result = result_of(batch.jobs.pop(number), answer)
                 # Before yielding, so that the workers are busy while the caller saves the result.
-                self._start_what_fits(jobs, waiting, answers)
-                yield index, result
-                if running and running is not self._running:
+                self._start_what_fits(batch, answers)
+                yield number, result
+                if (running or batch.waiting) and running is not self._running:
                     raise RuntimeError("A later batch of jobs has replaced this one.")
         finally:
             _stop_all(list(running))
@@ -72,10 +66,9 @@ class Pool(Executor):
         if not self._stop.alive:
             raise RuntimeError("The executor is closed.")
 
-    def _start_what_fits(
-        self, jobs: Sequence[Job[Any]], waiting: deque[int], answers: Answers
-    ) -> None:
+    def _start_what_fits(self, batch: Batch[Any], answers: Answers) -> None:
         """No job overtakes another, so small ones cannot starve a large one."""
+        jobs, waiting = batch.jobs, batch.waiting
         while waiting:
             self._check_open()
             job = jobs[waiting[0]]

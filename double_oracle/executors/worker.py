@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import double_oracle
 from double_oracle.executors import pickling
-from double_oracle.executors.base import Job
+from double_oracle.executors.batch import Job
 from double_oracle.executors.channel import Channel
 from double_oracle.executors.threads import ONE_THREAD_ENVIRONMENT
 from double_oracle.executors.watchdog import Watchdog

@@ -9,7 +9,7 @@ from double_oracle.game_files.json_game import parse_json
 from double_oracle.game_files.labelled import LabelledGame
 from double_oracle.game_files.nfg import parse_nfg
 from double_oracle.game_files.numpy_game import read_npy, read_npz
-from double_oracle.game_files.run_game import read_run, run_folder
+from double_oracle.game_files.run_game import read_run_game, run_folder
 from double_oracle.game_files.table import parse_table
 from double_oracle.text import read_text
 
@@ -28,7 +28,7 @@ def read_game(path: str | Path) -> LabelledGame:
     path = Path(path)
     try:
         if folder := run_folder(path):
-            return read_run(folder)[0]
+            return read_run_game(folder)[0]
         return _reader(path)(path)
     except Fault as fault:
         raise UserError(f"{path}, {fault}") from None

@@ -3,12 +3,11 @@
 import contextlib
 from pathlib import Path
 
-from double_oracle.errors import UserError
 from double_oracle.game_files.labelled import LabelledGame
 from double_oracle.sides import Side
 from double_oracle.solvers.bimatrix import Profile
 from double_oracle.store import manifest
-from double_oracle.store.reading import read_record
+from double_oracle.store.reading import last_epoch, read_record
 
 
 def run_folder(path: Path) -> Path | None:
@@ -21,16 +20,15 @@ def run_folder(path: Path) -> Path | None:
     return None
 
 
-def read_run(folder: Path) -> tuple[LabelledGame, Profile]:
+def read_run_game(folder: Path) -> tuple[LabelledGame, Profile]:
     """The mean payoffs after the last complete epoch, and the equilibrium that the run reports."""
     listed = manifest.Manifest.read(folder)
     record = read_record(folder, listed)
-    if not record.history:
-        raise UserError(f"{folder} has no payoffs yet: its first epoch is not complete.")
+    last = last_epoch(folder, record)
     game = LabelledGame(
         payoffs=record.game.means(),
         rows=tuple(record.names(Side.DEFENDER)),
         columns=tuple(record.names(Side.ATTACKER)),
         title=f"{listed.game} after epoch {len(record.history)}",
     )
-    return game, record.history[-1].profile
+    return game, last.profile

@@ -8,6 +8,8 @@ from double_oracle.solvers.bimatrix import Bimatrix, Profile
 
 
 class MetaSolver(Settings, ABC):
+    HEADING = "solvers"
+
     @abstractmethod
     def solve(self, game: Bimatrix, equilibria: Sequence[Profile]) -> Profile:
         """equilibria: one for each epoch so far, at that epoch's size. The last is `game`'s."""

@@ -1,12 +1,9 @@
 """What `audit` found, as tables, CSV and JSON."""
 
-import csv
-import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from double_oracle.audit import Audit
-from double_oracle.game_files.table_labels import as_text
 from double_oracle.record import Showing
 from double_oracle.reporting.tables import Table
 from double_oracle.reporting.wording import Digits
@@ -79,21 +76,14 @@ def as_data(audits: Sequence[Audit], payoff_name: str) -> dict[str, Any]:
     return {"payoff_name": payoff_name, "defences": defences}
 
 
-def as_csv(audits: Sequence[Audit]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(
-        ("defence", "attack", "form", "mean", "low", "high", "episodes", "worst", "description")
-    )
+def as_rows(audits: Sequence[Audit]) -> Iterator[tuple[object, ...]]:
+    yield "defence", "attack", "form", "mean", "low", "high", "episodes", "worst", "description"
     for found in audits:
         for attack, forms in found.attacks.items():
             for form, x in forms.items():
-                names = map(as_text, (found.defence.name, attack, form))
                 figures = *settings_of(x.payoff).values(), found.episodes[attack, form]
-                writer.writerow(
-                    (*names, *figures, x == found.worst_case, as_text(x.attacker.description))
-                )
-    return text.getvalue()
+                worst = x == found.worst_case
+                yield found.defence.name, attack, form, *figures, worst, x.attacker.description
 
 
 def _digits(audits: Sequence[Audit]) -> Digits:

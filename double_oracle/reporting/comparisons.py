@@ -1,7 +1,5 @@
 """What `heterogeneity` found, as text, CSV, JSON and a heat map."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +8,7 @@ from matplotlib.figure import Figure
 
 from double_oracle.arrays import Floats
 from double_oracle.heterogeneity.comparing import Comparison
-from double_oracle.reporting import drawing
+from double_oracle.reporting import drawing, spreadsheets
 
 # Below this, noise hides much of any difference.
 LOW_FLOOR = 0.8
@@ -75,11 +73,10 @@ def as_data(found: Comparison) -> dict[str, Any]:
     }
 
 
-def as_csv(names: Sequence[str], matrix: Floats) -> str:
-    text = io.StringIO()
-    rows = [[name, *row] for name, row in zip(names, matrix.tolist(), strict=True)]
-    csv.writer(text, lineterminator="\n").writerows([["", *names], *rows])
-    return text.getvalue()
+def as_csv(names: Sequence[str], matrix: Floats) -> bytes:
+    labels = [int(name) if name.isdecimal() else name for name in names]
+    rows = [[label, *row] for label, row in zip(labels, matrix.tolist(), strict=True)]
+    return spreadsheets.as_csv([["", *labels], *rows])
 
 
 def heat_map(title: str, found: Comparison) -> Figure:

@@ -33,6 +33,9 @@ def style() -> Iterator[None]:
         "legend.columnspacing": 1.2,
         "xtick.major.pad": 2,
         "ytick.major.pad": 2,
+        # Publishers refuse Type 3 fonts.
+        "pdf.fonttype": 42,
+        "svg.hashsalt": "fixed",
         # A name with two dollar signs is not a formula.
         "text.parse_math": False,
     }

@@ -33,9 +33,9 @@ def config(record: Record) -> str:
 
 
 def _table(table: tables.Table) -> str:
-    used = [i for i in range(len(table.header)) if any(row[i] for row in table.rows)]
-    lines = [[_escape(row[i]) for i in used] for row in (table.header, *table.rows)]
-    lines.insert(1, ["---"] * len(used))
+    table = table.trimmed()
+    lines = [list(map(_escape, row)) for row in (table.header, *table.rows)]
+    lines.insert(1, ["---"] * len(table.header))
     grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     return f"### {_escape(table.title)}\n\n{grid}\n\n{_escape(table.note)}".rstrip()
 

@@ -1,23 +1,38 @@
-"""The tables that both views show, as plain text that each lays out in its own way."""
+"""The tables that every view shows, as plain text that each lays out in its own way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from double_oracle.record import Record, Verdict
 from double_oracle.reporting import wording
-from double_oracle.reporting.wording import Digits
+from double_oracle.reporting.wording import Digits, Number
 from double_oracle.sides import Side
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """`figures` are the indices of the columns that hold numbers. `note` goes underneath."""
+    """figures, names: the places of the columns that hold numbers, and words to be typed whole.
+
+    note: goes underneath.
+    """
 
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
     figures: tuple[int, ...]
     note: str = ""
+    names: tuple[int, ...] = ()
+
+    def trimmed(self) -> "Table":
+        """Without the columns in which every cell is empty."""
+        used = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
+        return replace(
+            self,
+            header=tuple(self.header[i] for i in used),
+            rows=[tuple(row[i] for i in used) for row in self.rows],
+            figures=tuple(used.index(i) for i in self.figures if i in used),
+            names=tuple(used.index(i) for i in self.names if i in used),
+        )
 
 
 def mixture(record: Record, side: Side, *, most: int | None = None) -> Table:
@@ -50,7 +65,7 @@ def responses(record: Record) -> Table:
             yardstick = trial.yardstick
             rows.append(
                 (
-                    str(epoch.number),
+                    Number.of(epoch.number),
                     side,
                     trial.member.name,
                     "yes" if trial.admitted else "no",
@@ -178,7 +193,9 @@ def appraisals(by_defence: Mapping[str, Mapping[str, float]]) -> Table:
     return Table(
         title="On the test data as they stand",
         header=("", *by_defence),
-        rows=[(name, *(f"{x[name]:.3f}" for x in columns)) for name in columns[0]],
+        rows=[
+            (name, *(Number.of(x[name], f"{x[name]:.3f}") for x in columns)) for name in columns[0]
+        ],
         figures=tuple(range(1, 1 + len(columns))),
     )
 

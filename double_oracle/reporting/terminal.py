@@ -64,7 +64,7 @@ class Terminal:
             f"Resuming {folder} after epoch {done}" if done else f"Starting {folder}", "bold"
         )
         limit = "" if time_limit is None else f" or {duration(time_limit)}"
-        self._say(
+        self.say(
             f"Up to {count(epochs, 'epoch')}{limit} on {count(workers, 'worker')}. "
             f"Values are the {wording.payoff_label(record, Side.DEFENDER)}; "
             "brackets hold 95% intervals."
@@ -73,12 +73,12 @@ class Terminal:
             self.warn(wording.QUICK)
 
     def warn(self, text: str) -> None:
-        self._say(text, "yellow")
+        self.say(text, "yellow")
 
     def forecast(self, seconds: float | None, device: str = "cpu") -> None:
         if seconds is not None:
             what = "time" if device == "cpu" else "time without the GPU"
-            self._say(
+            self.say(
                 f"Estimated {what}: about {duration(seconds)}, from timing the opening strategies."
             )
 
@@ -122,9 +122,9 @@ class Terminal:
         if record.verdict is None:
             raise ValueError("A run without a verdict has not finished.")
         self._end_stage()
-        self._say("")
-        self._say(wording.why_it_stopped(record, record.verdict))
-        self._say(wording.certainty(record))
+        self.say("")
+        self.say(wording.why_it_stopped(record, record.verdict))
+        self.say(wording.certainty(record))
         for side in Side:
             self.table(tables.mixture(record, side, most=MOST_STRATEGIES))
         self.table(tables.against_yardsticks(record, most=MOST_RESPONSES))
@@ -133,8 +133,8 @@ class Terminal:
         self.table(tables.last_measures(record.verdict))
         self.table(tables.appraised(record.verdict))
         self.table(tables.answer(record, record.verdict))
-        self._say("")
-        self._say("For the charts, run:")
+        self.say("")
+        self.say("For the charts, run:")
         self.command(tensorboard_command(folder))
 
     def command(self, line: str) -> None:
@@ -155,21 +155,21 @@ class Terminal:
 
     def heading(self, text: str) -> None:
         self._end_stage()
-        self._say("")
+        self.say("")
         self._verbatim(self._clean(text), "bold")
 
     def table(self, table: tables.Table) -> None:
         self._end_stage()
         if not table.rows:
             return
-        self._say("")
-        self._say(table.title, "bold")
+        self.say("")
+        self.say(table.title, "bold")
         grid = rich.table.Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
         for i, heading in enumerate(table.header):
             if i in table.figures:
                 grid.add_column(Text(heading), justify="right", no_wrap=True, overflow="fold")
             else:
-                grid.add_column(Text(heading), overflow="fold")
+                grid.add_column(Text(heading), no_wrap=i in table.names, overflow="fold")
         for row in table.rows:
             grid.add_row(*(Text(self._clean(cell)) for cell in row))
         self._print(grid)
@@ -185,7 +185,7 @@ class Terminal:
         """Escapes come before layout, or they would push the columns out of line."""
         return self._stream.encodable(wording.printable(text))
 
-    def _say(self, text: str, style: str = "") -> None:
+    def say(self, text: str, style: str = "") -> None:
         self._print(Text(self._clean(text), style))
 
     def _print(self, item: RenderableType) -> None:

@@ -1,6 +1,7 @@
-"""The words and number formats that the terminal and TensorBoard share."""
+"""The words and number formats that the terminal, TensorBoard and the reports share."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,18 @@ from double_oracle.sides import Side
 
 YARDSTICK = "best constant action"
 QUICK = "--quick cuts every budget and may shorten the game: do not quote these figures."
+
+
+class Number(str):
+    """A figure as people read it, with the exact value for a spreadsheet."""
+
+    value: float | Estimate
+
+    @classmethod
+    def of(cls, value: float | Estimate, text: str | None = None) -> Self:
+        number = cls(value if text is None else text)
+        number.value = value
+        return number
 
 
 @dataclass(frozen=True)
@@ -29,32 +42,42 @@ class Digits:
         game = record.game.means()
         return cls(float(np.abs((game.row, game.column)[side.player]).max()) or 1.0)
 
-    def number(self, x: float, sign: str = "") -> str:
+    def number(self, x: float, sign: str = "") -> Number:
         if not 1e-4 <= self.size < 1e7:
-            return f"{x:{sign}z.2e}"
+            return Number.of(x, f"{x:{sign}z.2e}")
         power = math.floor(math.log10(self.size))
         places = 2 - power if power < 0 else max(0, 3 - power)
-        return f"{x:{sign}z.{places}f}"
+        return Number.of(x, f"{x:{sign}z.{places}f}")
 
-    def gain(self, x: float) -> str:
+    def gain(self, x: float) -> Number:
         text = self.number(x, "+")
         # An exact game admits gains far below the last place, and those must not read as zero.
-        return f"{x:+.1g}" if float(text) == 0 and abs(x) > 1e-9 * self.size else text
+        return Number.of(x, f"{x:+.1g}") if float(text) == 0 and abs(x) > 1e-9 * self.size else text
 
-    def estimate(self, x: Estimate) -> str:
+    def estimate(self, x: Estimate) -> Number:
         """The mean and its interval, unless the interval is a point."""
         if x.high - x.low <= 1e-9 * self.size:
-            return self._finer_for(abs(x.mean) * 10).number(x.mean)
-        finer = self._finer_for((x.high - x.low) * 1000)
-        return f"{finer.number(x.mean)} [{finer.number(x.low)}, {finer.number(x.high)}]"
+            return Number.of(x, self._finer_for(abs(x.mean) * 10).number(x.mean))
+        finer = self._finer_for((x.high - x.low) * 1000).number
+        return Number.of(x, f"{finer(x.mean)} [{finer(x.low)}, {finer(x.high)}]")
 
     def _finer_for(self, size: float) -> "Digits":
         """A few huge payoffs must not round away a small figure, or a narrow interval."""
         return Digits(max(size, 1e-4)) if 1e-8 * self.size < size < self.size / 10 else self
 
 
-def percent(weight: float) -> str:
-    return "<0.1%" if 0 < weight < 0.0005 else f"{weight:z.1%}"
+def percent(weight: float) -> Number:
+    return Number.of(weight, "<0.1%" if 0 < weight < 0.0005 else f"{weight:z.1%}")
+
+
+def setting(text: str) -> str:
+    """A swept value, which a spreadsheet may take for the number that it is."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)", text):
+        return Number.of(int(text), text)
+    real = re.fullmatch(r"-?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(e[-+]?[0-9]+)?", text, re.I)
+    if real or text in ("True", "False"):
+        return Number.of(float(text) if real else text == "True", text)
+    return text
 
 
 def weighted(name: str, weight: float) -> str:

@@ -4,7 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import filelock
 
 from double_oracle.errors import UserError, unwritable
 
@@ -36,6 +42,51 @@ def read(path: Path, expected: str | None = None) -> bytes:
     if expected not in (None, checksum(content)):
         raise UserError(f"{path} is damaged: it has changed since the run wrote it.")
     return content
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    content = read(path)
+    try:
+        data = json.loads(content)
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}).") from None
+    if not isinstance(data, dict):
+        raise UserError(f"{path} is damaged: it holds no JSON object.")
+    return data
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A folder to fill, which then appears at `path` whole or not at all."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        draft.rename(path)
+        sync_folder(path.parent)
+    except OSError as error:
+        raise UserError(f"The folder {path} cannot be made: {error.strerror}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        resumable = any((path / name).is_file() for name in ("manifest.json", "study.json"))
+        hint = f", or continue that run with --resume {path}" * resumable
+        raise UserError(f"{path} already exists. Give --out a new folder{hint}.")
+
+
+def lock(folder: Path, name: str) -> filelock.BaseFileLock:
+    """Keeps other processes from running what the folder holds, until it is released."""
+    held = filelock.FileLock(folder / name)
+    try:
+        held.acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(f"Another process is running {folder}. Let it end, or stop it.") from None
+    except OSError as error:
+        raise UserError(f"{folder} cannot be opened for writing: {error.strerror}.") from error
+    return held
 
 
 def sync_folder(folder: Path) -> None:

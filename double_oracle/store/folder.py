@@ -1,12 +1,9 @@
 """A run folder that is open for writing."""
 
 import shutil
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-
-import filelock
 
 from double_oracle.errors import NoRoom, UserError
 from double_oracle.population import Entry
@@ -14,13 +11,11 @@ from double_oracle.record import Epoch, Verdict
 from double_oracle.sides import Side
 from double_oracle.store import files
 from double_oracle.store.journal import FileJournal
-from double_oracle.store.manifest import NAME, Manifest, installed_versions
+from double_oracle.store.manifest import CONFIG, Manifest, installed_versions
 from double_oracle.store.pickles import pack
 from double_oracle.store.saved import SavedRun, Setup
 from double_oracle.store.strategy_files import file_name, pack_strategy
 from double_oracle.store.summary import summarise
-
-_CONFIG = "config.gin"
 
 
 class RunFolder(SavedRun):
@@ -28,7 +23,7 @@ class RunFolder(SavedRun):
 
     def __init__(self, path: Path, *, trust: bool, setup: Setup | None = None) -> None:
         Manifest.read(path)  # No lock file is left in a folder that is no run.
-        self._trust, self._lock = trust, _lock(path)
+        self._trust, self._lock = trust, files.lock(path, "record/lock")
         try:
             super().__init__(path, trust=trust, setup=setup)
             self._restore_views()
@@ -39,12 +34,10 @@ class RunFolder(SavedRun):
     @classmethod
     def create(cls, path: Path, setup: Setup, *, quick: bool = False) -> Self:
         """The folder appears whole or not at all."""
-        refuse_existing(path)
+        files.refuse_existing(path)
         game = setup.experiment.game
         data, config = game.load(), setup.config().encode()
-        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
-        try:
-            draft.mkdir(parents=True)
+        with files.drafting(path) as draft:
             name = "record/setup.pkl"
             Manifest(
                 versions=installed_versions(),
@@ -53,16 +46,10 @@ class RunFolder(SavedRun):
                 payoff_name=game.payoff_name,
                 quick=quick,
                 epoch_limit=setup.experiment.epochs,
-                configs=(files.write(draft / _CONFIG, config),),
+                configs=(files.write(draft / CONFIG, config),),
                 setup=name,
                 checksums={name: files.write(draft / name, pack("setup", setup))},
             ).write(draft)
-            draft.rename(path)
-            files.sync_folder(path.parent)
-        except OSError as error:
-            raise UserError(f"The run folder {path} cannot be made: {error.strerror}.") from error
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         try:
             return cls(path, trust=False, setup=setup)
         except NoRoom:
@@ -124,15 +111,13 @@ class RunFolder(SavedRun):
 
     def _restore_views(self) -> None:
         """A kill may have come between the manifest and the files that follow from it."""
-        path, config = self.path / _CONFIG, self.record.config.encode()
-        # Line ends may have been changed by a copy through Windows, which is no edit.
-        found = files.read(path).replace(b"\r\n", b"\n") if path.exists() else None
-        if found is not None and files.checksum(found) not in self.manifest.configs:
+        path, found = self.path / CONFIG, self.manifest.config(self.path)
+        if found is None and path.exists():
             raise UserError(
                 f"{path} has been edited, but a run resumes only with its saved settings.\n"
                 "Move that file elsewhere, and give it to --config for a new run."
             )
-        if found != config:
+        if found != self.record.config:
             self._save_config()
         self._write_summary()
 
@@ -140,7 +125,7 @@ class RunFolder(SavedRun):
         """The manifest learns its checksum first, so that a kill in between looks like no edit."""
         config = self.record.config.encode()
         self._save({}, configs=(*self.manifest.configs, files.checksum(config)), **changes)
-        files.write(self.path / _CONFIG, config)
+        files.write(self.path / CONFIG, config)
 
     def _save(self, contents: Mapping[str, bytes], **changes: Any) -> None:
         old = self.manifest
@@ -161,20 +146,3 @@ class RunFolder(SavedRun):
     def _file_of(self, entry: Entry) -> str:
         place = self.population[entry.side].index(entry)
         return f"strategies/{entry.side}/{file_name(place, entry.name)}"
-
-
-def refuse_existing(path: Path) -> None:
-    if path.exists() or path.is_symlink():
-        hint = f", or continue that run with --resume {path}" * (path / NAME).is_file()
-        raise UserError(f"{path} already exists. Give --out a new folder{hint}.")
-
-
-def _lock(path: Path) -> filelock.BaseFileLock:
-    lock = filelock.FileLock(path / "record" / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise UserError(f"Another process is running {path}. Let it end, or stop it.") from None
-    except OSError as error:
-        raise UserError(f"{path} cannot be opened for writing: {error.strerror}.") from error
-    return lock

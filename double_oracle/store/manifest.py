@@ -1,7 +1,6 @@
 """manifest.json, which is written last: what it lists is the run, and anything else is not."""
 
 import importlib
-import json
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from double_oracle.store import files
 from double_oracle.store.pickles import FORMAT, Packed, check_format
 
 NAME = "manifest.json"
+CONFIG = "config.gin"
 
 
 class Manifest(Settings):
@@ -63,18 +63,23 @@ class Manifest(Settings):
         path = folder / NAME
         if not path.is_file():
             problem = f"it has no {NAME}" if folder.exists() else "it does not exist"
+            if (folder / "study.json").is_file():
+                problem = "it is a study. Give one of the seed folders within it"
             raise UserError(f"{folder} is not a run folder: {problem}.")
-        content = files.read(path)
-        try:
-            data = json.loads(content)
-            version = data["format"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged ({error}).") from None
-        check_format(path, version)
+        data = files.read_json(path)
+        check_format(path, data.get("format"))
         try:
             return cls(**data)
         except (UserError, TypeError) as error:
             raise UserError(f"{path} is damaged ({error}).") from None
+
+    def config(self, folder: Path) -> str | None:
+        """The text of config.gin, if it is there as the run wrote it."""
+        if not (folder / CONFIG).exists():
+            return None
+        # Line ends may have been changed by a copy through Windows, which is no edit.
+        content = files.read(folder / CONFIG).replace(b"\r\n", b"\n")
+        return content.decode() if files.checksum(content) in self.configs else None
 
     def changed_versions(self) -> list[str]:
         """What has been upgraded or downgraded since the run began, in words."""

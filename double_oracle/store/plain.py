@@ -57,6 +57,11 @@ def from_plain(data: Any) -> Any:
 def _class_of(data: dict[str, Any]) -> type[Settings]:
     kind = data["kind"]
     if kind not in KINDS and kind not in known_kinds():
+        if data.get("module") == "__main__":
+            raise UserError(
+                f"it needs {kind}, which a script or notebook defined. Define it again first, or "
+                "--import a file that does."
+            )
         if "module" in data:
             raise UserError(
                 f"it needs {kind}, which the module {data['module']} defines. "

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from double_oracle.record import Record
+from double_oracle.errors import UserError
+from double_oracle.record import Epoch, Record
 from double_oracle.store.manifest import Manifest
 
 
@@ -13,3 +14,15 @@ def read_record(folder: Path, manifest: Manifest, config: str = "") -> Record:
     if manifest.verdict is not None:
         record.verdict = manifest.open(folder, manifest.verdict, "verdict").value(trust=False)
     return record
+
+
+def read_run(folder: Path) -> Record:
+    """With the text of its config.gin, which is not parsed, unless that is missing or edited."""
+    manifest = Manifest.read(folder)
+    return read_record(folder, manifest, manifest.config(folder) or "")
+
+
+def last_epoch(folder: Path, record: Record) -> Epoch:
+    if not record.history:
+        raise UserError(f"{folder} has no completed epoch yet. Continue it with --resume.")
+    return record.history[-1]

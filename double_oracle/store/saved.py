@@ -7,13 +7,16 @@ from typing import Any
 from double_oracle.config import render
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment
+from double_oracle.mixture import Mixture
 from double_oracle.population import Entry, Population, entries_of
+from double_oracle.record import Epoch
 from double_oracle.settings import Settings
 from double_oracle.sides import Side
 from double_oracle.stopping import Stopping
 from double_oracle.store.manifest import Manifest
-from double_oracle.store.reading import read_record
+from double_oracle.store.reading import last_epoch, read_record
 from double_oracle.store.strategy_files import unpack_strategy
+from double_oracle.strategy import Strategy
 
 
 class Setup(Settings, kind="Setup", configurable=False):
@@ -34,6 +37,12 @@ class Setup(Settings, kind="Setup", configurable=False):
             population = population.including(entry.side, entry.name, entry.strategy)
         return cls(experiment=experiment, opening=population.entries)
 
+    @classmethod
+    def read(cls, folder: Path, *, trust: bool) -> "Setup":
+        manifest = Manifest.read(folder)
+        setup: Setup = manifest.open(folder, manifest.setup, "setup").value(trust=trust)
+        return setup
+
     def config(self) -> str:
         own = sum(len(self.experiment.opening(side)) for side in Side)
         saved = ", ".join(repr(entry.name) for entry in self.opening[own:])
@@ -43,9 +52,9 @@ class Setup(Settings, kind="Setup", configurable=False):
 
 class SavedRun:
     def __init__(self, path: Path, *, trust: bool, setup: Setup | None = None) -> None:
-        """setup: what the folder was just made from, which then need not be read back."""
+        """setup: the folder's own, if it is at hand. Its game then loads its data only once."""
         manifest = Manifest.read(path)
-        setup = setup or manifest.open(path, manifest.setup, "setup").value(trust=trust)
+        setup = setup or Setup.read(path, trust=trust)
         self.path, self.manifest = path, manifest
         self.setup: Setup = setup.replace(
             experiment=setup.experiment.replace(epochs=manifest.epoch_limit)
@@ -70,6 +79,22 @@ class SavedRun:
     @property
     def experiment(self) -> Experiment:
         return self.setup.experiment
+
+    @property
+    def last(self) -> Epoch:
+        return last_epoch(self.path, self.record)
+
+    @property
+    def equilibrium(self) -> dict[Side, Mixture]:
+        return self.population.mixtures(self.last.equilibrium)
+
+    def strategies(self, side: Side) -> dict[str, Strategy]:
+        """By name: those of the payoff matrix in its order, and then the verdicts' attackers."""
+        entries = (*self.population.entries, *self.challengers)
+        found: dict[str, Strategy] = {}
+        for entry in (x for x in entries if x.side is side):
+            found.setdefault(entry.name, entry.strategy)
+        return found
 
     @property
     def stopping(self) -> Stopping:

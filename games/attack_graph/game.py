@@ -32,7 +32,9 @@ _PICTURED = 512
 
 
 class AttackGraph(Game, kind="AttackGraph"):
-    """General-sum, with simultaneous moves (Nguyen, Wright, Wellman and Singh 2017).
+    """An intruder works through a graph, and an administrator resets its nodes.
+
+    General-sum, with simultaneous moves (Nguyen, Wright, Wellman and Singh 2017).
 
     discount: weighs step t's rewards by its t-th power, from 0, in the payoffs themselves.
     """

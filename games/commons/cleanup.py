@@ -60,6 +60,8 @@ _FULL = (
 
 
 class Cleanup(Commons, kind="Cleanup"):
+    """Two teams pick apples, which grow only while a river is clean (Hughes et al. 2018)."""
+
     MAPS = MappingProxyType({"small": _SMALL, "full": _FULL})
     OPTIONS = codes.CLEAN + 1
     YARDSTICKS = (GreedyTeam(), CleaningTeam())

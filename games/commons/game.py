@@ -99,10 +99,10 @@ class Commons(Game, ABC):
 
     def opening(self, side: Side) -> Sequence[Strategy]:
         if side is Side.DEFENDER:
-            return [RandomPlay(options=self.OPTIONS), *self.defences]
+            return [RandomPlay(space=Discrete(size=self.OPTIONS)), *self.defences]
         if not self.intruders:
             return [AbsentTeam()]
-        return [RandomPlay(options=self.OPTIONS), *self.attacks]
+        return [RandomPlay(space=Discrete(size=self.OPTIONS)), *self.attacks]
 
     def start(self, luck: Luck) -> Seasons:
         return Seasons(self, luck)

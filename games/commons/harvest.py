@@ -45,6 +45,8 @@ _FULL = (
 
 
 class Harvest(Commons, kind="Harvest"):
+    """Two teams pick apples, which regrow only near other apples (Perolat et al. 2017)."""
+
     MAPS = MappingProxyType({"small": _SMALL, "full": _FULL})
     OPTIONS = codes.CLEAN
     YARDSTICKS = (GreedyTeam(), RestrainedTeam())

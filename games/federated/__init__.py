@@ -3,6 +3,7 @@
 The rules, attacks, models, data sets and policies are in the sub-packages of those names.
 """
 
+from .aggregator import Aggregator
 from .classification import Classification
 from .controls import Always, AtRandom, Dials, Menu
 from .game import Federated
@@ -11,6 +12,7 @@ from .payoffs import FinalAccuracy, FinalLoss, FinalReturn, MeanAccuracy
 from .shards import GrowingPool
 
 __all__ = [
+    "Aggregator",
     "Always",
     "AtRandom",
     "Classification",

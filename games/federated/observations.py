@@ -10,7 +10,7 @@ from double_oracle.settings import Settings
 from double_oracle.spaces import Box
 
 from .geometry import ORDINARY_LENGTH, squared_distances
-from .round import Round
+from .round import Round, ServersRound
 from .task import Federation
 
 _DEFENDER = (
@@ -88,14 +88,16 @@ class LastLayer(AttackerView, kind="LastLayer"):
         return ((2 * layer - low - high) / torch.where(high > low, high - low, 1)).cpu().numpy()
 
 
-def defender_features(now: Round, rounds: int, last: tuple[Round, Tensor] | None) -> Tensor:
+def defender_features(
+    now: ServersRound, rounds: int, last: tuple[ServersRound, Tensor] | None
+) -> Tensor:
     """[episodes, features]. Nothing here depends on who is malicious or on the clients' order.
 
     last: the previous round, and the updates that the server received in it.
     """
-    features = np.zeros((len(now.weights), len(_DEFENDER)))
-    features[:, 0] = 2 * now.number / rounds - 1
-    features[:, 1] = _log(now.federation.root_loss(now.weights).cpu().numpy())
+    features = np.zeros((len(now.luck), len(_DEFENDER)))
+    features[:, 0] = 2 * min(now.number / rounds, 1) - 1
+    features[:, 1] = _log(now.root_loss.cpu().numpy())
     if last is not None:
         features[:, 2:] = _statistics(last[1], last[0].root_update)
     return _bounded(features)

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,28 @@ from double_oracle.arrays import Integers
 from double_oracle.luck import Luck
 
 from .task import Federation
+
+
+class ServersRound(Protocol):
+    """What a defence may know of a round, in the simulator or outside it."""
+
+    @property
+    def number(self) -> int: ...
+
+    @property
+    def luck(self) -> Luck: ...
+
+    @property
+    def last_step(self) -> Tensor:
+        """What the previous round added to the weights: [episodes, parameters]."""
+
+    @property
+    def root_update(self) -> Tensor:
+        """One step on the server's own data: [episodes, parameters]."""
+
+    @property
+    def root_loss(self) -> Tensor:
+        """The loss there: [episodes]."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +51,7 @@ class Round:
     @functools.cached_property
     def root_update(self) -> Tensor:
         return self.federation.root_update(self.weights, self.luck.fork("root"))
+
+    @property
+    def root_loss(self) -> Tensor:
+        return self.federation.root_loss(self.weights)

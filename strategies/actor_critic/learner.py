@@ -43,7 +43,7 @@ _LATEST = 10
 
 
 class ActorCritic(Learner, kind="ActorCritic"):
-    """Each seat learns a stochastic policy for its own reward.
+    """Actor-critic, such as A3C: each seat learns a stochastic policy for its own reward.
 
     lstm: its width, or None for a policy without memory.
     shared: all seats use the same weights, and know which seat they are.

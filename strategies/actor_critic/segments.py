@@ -10,7 +10,6 @@ from double_oracle.control import Control
 from double_oracle.luck import Luck
 from double_oracle.oracle import Request
 
-from ..learned import sight_of
 from .network import LogPolicy, Network, Thought
 from .sight import Sight
 from .team import Recall, decide
@@ -61,7 +60,7 @@ class Practice:
         device = self._request.device
         while True:
             if self._sight is None:
-                seen = sight_of(self._match.view(self._request.side), self._control)
+                seen = self._control.sight(self._match.view(self._request.side))
                 self._sight = Sight.of(seen, network.design.options, device)
             chosen, recall = decide(network, self._sight, self._recall, self._luck)
             sights.append(self._sight)

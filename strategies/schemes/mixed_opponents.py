@@ -23,7 +23,10 @@ from .q_learning import QLearning
 
 
 class MixedOpponents(Scheme, kind="MixedOpponents"):
-    """Every strategy must have Q-values, so each side opens with one untrained DQN."""
+    """Trains against the Q-mix of the opponent's strategies.
+
+    Every strategy must have Q-values, so each side opens with one untrained DQN.
+    """
 
     def check(self, game: Game, oracles: Mapping[Side, Oracle]) -> None:
         for side, oracle in oracles.items():

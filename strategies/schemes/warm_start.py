@@ -15,7 +15,7 @@ from .needs import with_network
 
 
 class WarmStart(Scheme, kind="WarmStart"):
-    """From the networks as the side's last training left them, whether or not it was admitted.
+    """Starts from the networks as the side's last training left them, admitted or not.
 
     part: "whole", or only the "encoder", which in TD3 and DQN is each network's first layer. A
         response through another control than the last starts afresh.

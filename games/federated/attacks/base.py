@@ -16,6 +16,7 @@ from .intel import Intel, Knowledge
 class Attack(Tactic, ABC):
     """FLIPS: what the task's clients must be able to turn around, if it needs that."""
 
+    HEADING = "attacks"
     FLIPS: ClassVar[str | None] = None
 
     @abstractmethod

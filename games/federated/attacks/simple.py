@@ -13,6 +13,8 @@ from .spread import Spread
 
 
 class NoAttack(Attack, kind="NoAttack"):
+    """The malicious clients send their honest updates."""
+
     def craft(self, intel: Intel, knobs: Knobs) -> None:
         return None
 

@@ -11,14 +11,14 @@ from double_oracle.arrays import Floats, Integers
 from double_oracle.luck import Luck
 
 from ..geometry import beside, rows_of
-from ..round import Round
+from ..round import ServersRound
 from ..tactics import Knobs, Tactic
 
 
 class Server:
     """What the server knows besides the updates, for some episodes of a round."""
 
-    def __init__(self, round_: Round, rows: Integers) -> None:
+    def __init__(self, round_: ServersRound, rows: Integers) -> None:
         self._round, self._rows = round_, rows
 
     def only(self, places: Integers) -> "Server":
@@ -42,6 +42,8 @@ class Server:
 
 
 class Rule(Tactic, ABC):
+    HEADING = "rules"
+
     @abstractmethod
     def aggregate(self, updates: Tensor, knobs: Knobs, server: Server) -> Tensor:
         """[episodes, clients, parameters] to [episodes, parameters], leaving `updates` as it is.

@@ -2,19 +2,17 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy_runs import timeless
 
 from double_oracle.cli import main
-from double_oracle.config import load, shipped_configs
+from double_oracle.config import load
 from double_oracle.experiment import Experiment
 
 PROGRAM = [sys.executable, str(Path(__file__).parents[3] / "run_do.py")]
@@ -88,12 +86,3 @@ def test_either_learner_serves_either_side_and_its_strategies_seed_a_new_run(tmp
     assert main([*common, *saved, "--epochs", "1", "--out", str(tmp_path / "b")]) == 0
     second = summary(tmp_path / "b")
     assert (second["strategies"], second["payoffs"]) == (first["strategies"], first["payoffs"])
-
-
-@pytest.mark.parametrize("name", shipped_configs())
-def test_every_shipped_config_builds(name):
-    """An overlay's first lines show it with a config that it suits."""
-    text = shipped_configs()[name].read_text()
-    names = re.findall(r"--config (\S+)", text) if text.startswith("# An overlay") else [name]
-    assert names[-1].removesuffix(".gin") == name.removesuffix(".gin")
-    assert load(Experiment, names).oracles

@@ -11,7 +11,7 @@ from toy_jobs import PATIENCE, Call, die, echo, is_running, results_of, wait_unt
 
 from double_oracle.errors import UserError
 from double_oracle.executors import JobError, open_executor
-from double_oracle.executors.base import ATTEMPTS
+from double_oracle.executors.batch import ATTEMPTS
 
 
 @pytest.fixture(scope="module")

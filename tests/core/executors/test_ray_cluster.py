@@ -19,6 +19,13 @@ def test_a_private_cluster_stores_arrays_once_and_reports_or_survives_faults(tmp
     run_sealed(tmp_path, "sealed_scenarios", "private_cluster")
 
 
+@needs_ray
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", ["study", "a3c_and_sigterm"])
+def test_a_study_and_a3c_run_on_a_cluster_and_sigterm_leaves_nothing(scenario, tmp_path):
+    run_sealed(tmp_path, "sealed_scenarios", scenario)
+
+
 def test_without_the_extra_it_says_how_to_install_it_and_makes_no_folder(
     tmp_path, monkeypatch, capsys
 ):

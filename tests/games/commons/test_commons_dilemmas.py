@@ -18,6 +18,7 @@ from double_oracle.random_play import RandomPlay
 from double_oracle.reporting import events
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
+from double_oracle.spaces import Discrete
 
 DEFENDER, ATTACKER = Side
 SIZES = [{}, {"map": "full", "sight": 7, "steps": 300}]
@@ -46,13 +47,13 @@ def test_one_greedy_harvester_gains_among_restrained_ones():
 @pytest.mark.parametrize("size", SIZES)
 def test_cleanup_yields_nothing_without_cleaning(size):
     game = Cleanup(**size)
-    for team in (GreedyTeam(), RandomPlay(options=codes.CLEAN)):
+    for team in (GreedyTeam(), RandomPlay(space=Discrete(size=codes.CLEAN))):
         assert not played(game, team, GreedyTeam()).outcomes["residents' apples"].any()
     assert played(game, CleaningTeam()).payoffs[0].min() > 40
 
 
 def test_an_episode_does_not_depend_on_its_batch():
-    teams = CleaningTeam(), RandomPlay(options=9)
+    teams = CleaningTeam(), RandomPlay(space=Discrete(size=9))
     whole = played(Cleanup(steps=30), *teams)
     assert played(Cleanup(steps=30, episodes_at_once=3), *teams).payoffs.tolist() == (
         whole.payoffs.tolist()

@@ -1,0 +1,109 @@
+"""Starts or resumes a study: a run for each seed, at each point of the sweeps."""
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from double_oracle.cli.folders import new_folder
+from double_oracle.cli.starting import build_experiment, command_line, executor_for, resumable
+from double_oracle.config import render
+from double_oracle.errors import UserError
+from double_oracle.executors import Executor
+from double_oracle.experiment import Experiment
+from double_oracle.forecast import forecast
+from double_oracle.record import Record
+from double_oracle.reporting import wording
+from double_oracle.reporting.terminal import Terminal
+from double_oracle.sides import Side
+from double_oracle.store.saved import Setup
+from double_oracle.store.strategy_files import load_strategies
+from double_oracle.studies import sweeps, views
+from double_oracle.studies.plan import Point
+from double_oracle.studies.study import RESULTS, Study, create_study, read_setups
+
+_Grid = Sequence[tuple[Point, Experiment]]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    if arguments.print_config:
+        for point, experiment in _grid(arguments):
+            print(f"# The settings of {point.runs[0]}\n{render(experiment)}")
+        return
+    path: Path = arguments.resume or new_folder(arguments, prefix="study-")
+    trust = arguments.trust_pickles
+    points = read_setups(path, trust=trust) if arguments.resume else _setups(arguments)
+    study = Study(path, points, trust=trust)
+    with contextlib.ExitStack() as stack:
+        executor = stack.enter_context(executor_for(study.games, arguments))
+        if not arguments.resume:
+            create_study(path, points, quick=arguments.quick)
+        stack.enter_context(study.lock())
+        if arguments.resume and arguments.epochs is not None:
+            study.set_epoch_limit(arguments.epochs)
+        with resumable(path, arguments), Terminal() as terminal:
+            runs, workers = len(study.runs), executor.workers
+            terminal.heading(
+                f"{'Resuming' if arguments.resume else 'Starting'} {path}: "
+                f"{wording.count(runs, 'run')} on {wording.count(workers, 'worker')}"
+            )
+            first = next(iter(study.runs.values())).experiment
+            if not arguments.resume and first.time_limit is None:
+                each = forecast(first, 1)
+                terminal.forecast(each and each * runs / min(workers, 2 * runs), executor.device)
+            _drive(study, executor, terminal)
+
+
+def _grid(arguments: argparse.Namespace) -> _Grid:
+    """Each point with its first run's settings. All are built before anything starts."""
+    if arguments.seed is not None and arguments.seeds and not sweeps.is_count(arguments.seeds):
+        raise UserError("--seed is the first of a count of --seeds, and cannot go with a list.")
+    points, grid = sweeps.grid_of(arguments.sweep), list[tuple[Point, Experiment]]()
+    for binding in arguments.set:
+        if (name := binding.partition("=")[0].strip()) in points[0]:
+            raise UserError(f"--set and --sweep both give {name}. Leave one out.")
+    for number, values in enumerate(points, start=1):
+        experiment = build_experiment(arguments, values)
+        seeds = sweeps.seeds_of(arguments.seeds or ["1"], experiment.seed)
+        if (runs := len(points) * len(seeds)) > sweeps.MOST_RUNS:
+            raise UserError(f"That is {runs:,} runs, and a study may have {sweeps.MOST_RUNS:,}.")
+        experiment = experiment.replace(seed=seeds[0])
+        for earlier in (point.values for point, x in grid if x == experiment):
+            one, other = (", ".join(map("=".join, x.items())) for x in (earlier, values))
+            raise UserError(f"--sweep gives the same settings at {one} and at {other}.")
+        grid.append((Point.of(number, values, seeds), experiment))
+    return grid
+
+
+def _setups(arguments: argparse.Namespace) -> list[tuple[Point, list[Setup]]]:
+    points = []
+    for point, first in _grid(arguments):
+        saved = load_strategies(arguments.strategies, first.game, trust=arguments.trust_pickles)
+        points.append((point, [Setup.of(first.replace(seed=x), saved) for x in point.seeds]))
+    return points
+
+
+def _drive(study: Study, executor: Executor, terminal: Terminal) -> None:
+    ended: list[str] = []
+
+    def tell(name: str, news: Record | Exception) -> None:
+        if isinstance(news, Exception):
+            terminal.warn(f"{name} has failed: {str(news).splitlines()[-1]}")
+        elif news.verdict:
+            worst = wording.Digits.of(news, Side.DEFENDER).estimate(
+                news.verdict.equilibrium.worst_case.payoff
+            )
+            terminal.say(f"{name}: worst case {worst} after epoch {len(news.history)}")
+        if isinstance(news, Exception) or news.verdict:
+            ended.append(name)
+        terminal.progress("runs", len(ended), len(study.runs))
+
+    terminal.progress("runs", 0, len(study.runs))
+    failures = study.advance(executor, tell)
+    groups = study.conclude()
+    terminal.table(views.answer(groups, ("opening_worst_case", "equilibrium_worst_case")))
+    terminal.heading(f"Saved {study.path / RESULTS}. For a page with figures and tables:")
+    terminal.command(command_line("report", study.path))
+    for name, error in failures.items():
+        error.add_note(f"That stopped {name}. {len(failures)} of {len(study.runs)} runs failed.")
+        raise error

@@ -1,0 +1,1 @@
+"""A page about runs and studies, with its figures and tables as files. It needs no torch."""

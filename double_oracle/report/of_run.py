@@ -1,0 +1,141 @@
+"""The part of a report that is about one run."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from double_oracle.record import Record, Verdict
+from double_oracle.report.blocks import Block, Chart, Folded, Heading, Listing, Paragraph, Sheet
+from double_oracle.reporting import charts, heat_map, tables, wording
+from double_oracle.reporting.tables import Table
+from double_oracle.reporting.wording import Digits, Number
+from double_oracle.sides import Side
+
+_MOST_STRATEGIES = 12
+
+
+def run_blocks(record: Record) -> Iterator[Block]:
+    yield Heading("Answer")
+    if record.quick:
+        yield Paragraph(wording.QUICK, "warning")
+    if record.verdict:
+        yield from _answer(record, record.verdict)
+    else:
+        done = wording.count(len(record.history), "epoch")
+        yield Paragraph(f"After {done}, this run has no answer yet. --resume ends it.", "warning")
+
+    yield Heading("Equilibrium")
+    yield Paragraph(wording.certainty(record))
+    for side in Side:
+        support = int((record.history[-1].equilibrium[side] > 0).sum())
+        whole = Sheet(f"{side}-equilibrium", tables.mixture(record, side))
+        if len(record.members[side]) <= _MOST_STRATEGIES:
+            yield whole
+            continue
+        shown = tables.mixture(record, side, most=min(support, _MOST_STRATEGIES))
+        yield Sheet(f"{side}-heaviest", shown)
+        yield Folded(f"All of the {side}'s strategies", [whole])
+
+    yield Heading("Payoffs")
+    yield from payoffs(record, "")
+    for side in Side:
+        yield Folded(f"The {side}'s payoffs as a table", [_matrix(record, side)])
+
+    yield Heading("Convergence")
+    yield from _convergence(record)
+
+    yield Heading("Settings")
+    yield settings(record, "config.gin")
+
+
+def payoffs(record: Record, prefix: str) -> Iterator[Chart]:
+    for side in heat_map.sides_to_draw(record):
+        caption = f"The {wording.payoff_label(record, side)}, as means. Darker is higher."
+        draw = partial(heat_map.payoffs, record, side, heat_map.ENLARGED)
+        yield Chart(f"{prefix}{side}-payoffs", caption, draw)
+
+
+def settings(record: Record, title: str) -> Block:
+    if not record.config:
+        return Paragraph("The run's config.gin is missing or has been edited.", "warning")
+    return Folded(title, [Listing(record.config)])
+
+
+def _answer(record: Record, verdict: Verdict) -> Iterator[Block]:
+    number = Digits.of(record, Side.DEFENDER).estimate
+    opening, mixed = (number(x.worst_case.payoff) for x in wording.standings(verdict).values())
+    yield Paragraph(
+        f"Under the worst attack found, the {wording.payoff_label(record, Side.DEFENDER)} is "
+        f"{opening} with the opening defence ({record.names(Side.DEFENDER)[0]}), and {mixed} with "
+        "the equilibrium defence.",
+        "lead",
+    )
+    yield Sheet("answer", tables.answer(record, verdict))
+    caption = "Each defence, unattacked and under its worst attack."
+    yield Chart("answer", caption, partial(charts.answer, record, verdict))
+    curves = [
+        Chart(
+            f"measure-{n}", f"Through an episode: {name}.", partial(charts.measure, verdict, name)
+        )
+        for n, (name, curve) in enumerate(verdict.opening.worst_case.measures.items(), start=1)
+        if len(curve) > 1
+    ]
+    yield from curves[:1]
+    yield Sheet("worst-attacks", tables.worst_attacks(verdict))
+    yield Sheet("measures", tables.last_measures(verdict))
+    if curves[1:]:
+        yield Folded("The other measures through an episode", curves[1:])
+    yield Sheet("appraisal", tables.appraised(verdict))
+    caveat = " A stronger attack may exist." * (verdict.episodes is not None)
+    yield Paragraph(wording.why_it_stopped(record, verdict) + caveat)
+
+
+def _matrix(record: Record, side: Side) -> Sheet:
+    game, number = record.game.means(), Digits.of(record, side).number
+    matrix, attackers = (game.row, game.column)[side.player], record.names(Side.ATTACKER)
+    rows = zip(record.names(Side.DEFENDER), matrix.tolist(), strict=True)
+    error = record.game.standard_errors()[side.player].max()
+    table = Table(
+        title=f"The {wording.payoff_label(record, side)}: rows defend, and columns attack",
+        header=("Defender", *attackers),
+        rows=[(name, *map(number, row)) for name, row in rows],
+        figures=tuple(range(1, 1 + len(attackers))),
+        note=f"Standard errors reach {number(error)}." if error else "",
+    )
+    return Sheet(f"{side}-payoffs", table)
+
+
+def _convergence(record: Record) -> Iterator[Block]:
+    yield Chart("value", "The equilibrium's value to the defender.", partial(charts.value, record))
+    caption = "How far each epoch's equilibrium may be from a true one."
+    yield Chart("regret", caption, partial(charts.regret, record))
+    for side in Side:
+        caption = f"The {side}'s equilibrium, epoch by epoch."
+        yield Chart(f"{side}-weights", caption, partial(charts.weights, record, side))
+    if any(epoch.trials for epoch in record.history):
+        caption = "What each response gained. Both should fall to zero."
+        yield Chart("gains", caption, partial(charts.gains, record))
+        yield Folded("Every response", [Sheet("responses", tables.responses(record))])
+    yield Folded("Every epoch", [Sheet("epochs", _epochs(record))])
+
+
+def _epochs(record: Record) -> Table:
+    digits = {side: Digits.of(record, side) for side in Side}
+    exact = record.history[-1].nash_conv is not None
+    return Table(
+        title="The equilibrium of each epoch",
+        header=(
+            *("Epoch", "Defender's value", "Attacker's value"),
+            "NashConv" if exact else "Regret, at most",
+        ),
+        rows=[
+            (
+                Number.of(x.number),
+                *(digits[side].estimate(x.value[side]) for side in Side),
+                digits[Side.DEFENDER].number(x.regret.high)
+                if x.nash_conv is None
+                else Number.of(x.nash_conv, f"{x.nash_conv:.3g}"),
+            )
+            for x in record.history
+        ],
+        figures=(0, 1, 2, 3),
+    )

@@ -1,0 +1,88 @@
+"""What a study has found: each figure's mean over the seeds. It needs no torch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from double_oracle.record import Estimate, Record
+from double_oracle.reporting import wording
+from double_oracle.sides import Side
+from double_oracle.statistics import mean_of
+from double_oracle.store.reading import read_run
+from double_oracle.studies.plan import Point, read_plan
+
+
+class Mean(NamedTuple):
+    """over: what the interval is over, "seeds" or a lone run's "episodes", or "" for none."""
+
+    estimate: Estimate
+    runs: int
+    over: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs at one point of the grid, in the order of its seeds."""
+
+    point: Point
+    records: Sequence[Record]
+
+    @property
+    def finished(self) -> list[Record]:
+        return [record for record in self.records if record.verdict]
+
+    def means(self) -> dict[str, Mean]:
+        """By figure, over the finished runs."""
+        found: dict[str, list[Estimate | float]] = {}
+        for record in self.finished:
+            for name, value in figures_of(record).items():
+                found.setdefault(name, []).append(value)
+        return {name: _mean(values) for name, values in found.items()}
+
+
+def read_groups(folder: Path) -> list[Group]:
+    return [
+        Group(point, [read_run(folder / name) for name in point.runs])
+        for point in read_plan(folder)
+    ]
+
+
+def figures_of(record: Record) -> dict[str, Estimate | float]:
+    """Of a finished run. docs/studies.md describes them."""
+    assert record.verdict is not None
+    standings, last = wording.standings(record.verdict), record.history[-1]
+    figures: dict[str, Estimate | float] = {}
+    details: dict[str, float] = {}
+    for defence, x in standings.items():
+        for attack, showing in (("unattacked", x.unattacked), ("worst_case", x.worst_case)):
+            if showing:
+                figures[name := f"{defence}_{attack}"] = showing.payoff
+                details |= {f"{name}/{key}": float(y[-1]) for key, y in showing.measures.items()}
+        details |= {f"{defence}_appraisal/{key}": y for key, y in x.appraisal.items()}
+    before, after = (x.worst_case.payoff.mean for x in standings.values())
+    figures["worst_case_gain"] = after - before
+    figures |= {f"{side}_value": last.value[side] for side in Side}
+    if last.nash_conv is not None:
+        figures["nash_conv"] = last.nash_conv
+    return figures | {"epochs": len(record.history)} | details
+
+
+def tidy(groups: Sequence[Group]) -> Iterator[tuple[object, ...]]:
+    """The rows of results.csv: one for each point and figure."""
+    names = "figure", "mean", "low", "high", "interval_over", "runs", "payoff", "quick"
+    yield *groups[0].point.values, *names
+    for group in groups:
+        values, first = list(map(wording.setting, group.point.values.values())), group.records[0]
+        for name, (x, runs, over) in group.means().items():
+            ends = (x.low, x.high) if over else ("", "")
+            yield *values, name, x.mean, *ends, over, runs, first.payoff_name, first.quick
+
+
+def _mean(values: Sequence[Estimate | float]) -> Mean:
+    if len(values) == 1 and isinstance(values[0], Estimate):
+        return Mean(values[0], 1, "episodes")
+    means = np.array([x.mean if isinstance(x, Estimate) else x for x in values], float)
+    return Mean(mean_of(means), len(values), "seeds" * (len(values) > 1))

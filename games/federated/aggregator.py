@@ -1,0 +1,121 @@
+"""A defence from the game, applied to the updates of a real federation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from double_oracle.errors import UserError
+from double_oracle.luck import Luck
+from double_oracle.mixture import Mixture
+from double_oracle.settings import parts_of
+from double_oracle.sides import Side
+from double_oracle.strategy import Observation, Strategy, View
+
+from .controls import Always
+from .observations import defender_features
+from .rules import Rule
+from .server import aggregate
+from .tactics import Tactic
+
+
+class Aggregator:
+    """Serves one training run: call it once a round, and add the result to the weights.
+
+    defence: a defender's strategy, such as `run.equilibrium("defender")`, or a rule.
+    rounds: how many the training will have. A learned defence sees how far it has come.
+    seed: draws the mixture's member, which then serves every round, and any rule's own luck.
+    """
+
+    def __init__(self, defence: Strategy | Rule, *, rounds: int, seed: int) -> None:
+        defence = Always(tactic=defence) if isinstance(defence, Rule) else defence
+        tactics = [x for x in parts_of(defence) if isinstance(x, Tactic)]
+        attacking = isinstance(defence, Mixture) and defence.side is Side.ATTACKER
+        if attacking or not tactics or not all(isinstance(x, Rule) for x in tactics):
+            raise UserError("An Aggregator needs a rule, or a defender of the federated game.")
+        if rounds < 1:
+            raise UserError(f"rounds must be at least 1, not {rounds}.")
+        luck = Luck(seed, [0])
+        self._policy, self._luck = defence.start(luck.fork(Side.DEFENDER)), luck.fork("game")
+        self._rounds, self._number = rounds, 0
+        self._last: tuple[_Reported, Tensor] | None = None
+        self._last_step: Tensor | None = None
+
+    @torch.no_grad()
+    def __call__(self, updates: Any, *, root_update: Any = None, root_loss: Any = None) -> Any:
+        """The step [parameters]: a tensor if the updates are tensors, and otherwise an array.
+
+        updates: [clients, parameters], or a list of vectors: each client's weights less the global
+            ones. Those that are not finite are dropped.
+        root_update, root_loss: the same for one step on the server's own data, and its loss on
+            them before that step. Learned defences need both, and FLTrust the first.
+        """
+        stack, tensors = _stacked(updates)
+        size = stack.shape[2]
+        if self._last_step is not None and self._last_step.shape[1] != size:
+            before = self._last_step.shape[1]
+            raise UserError(f"These updates have {size:,} parameters, and the last had {before:,}.")
+        root = None if root_update is None else _copy(root_update).to(stack)[None]
+        if root is not None and root.shape != (1, size):
+            raise UserError(f"root_update has the shape {list(root.shape[1:])}, not [{size}].")
+        now = _Reported(
+            number=self._number,
+            luck=self._luck.fork("round", self._number),
+            last_step=stack.new_zeros(1, size) if self._last_step is None else self._last_step,
+            update=root,
+            loss=None if root_loss is None else torch.tensor([float(root_loss)]),
+        )
+
+        def observe() -> Observation:
+            _ = now.root_update  # The next round's observation needs it.
+            return Observation(defender_features(now, self._rounds, self._last).unsqueeze(1))
+
+        step = aggregate(stack, self._policy(View(observe)), now)
+        step = step if step.isfinite().all() else torch.zeros_like(step)
+        self._number, self._last, self._last_step = self._number + 1, (now, stack), step.clone()
+        return step[0] if tensors else step[0].numpy()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reported:
+    """A round as the caller told of it."""
+
+    number: int
+    luck: Luck
+    last_step: Tensor
+    update: Tensor | None
+    loss: Tensor | None
+
+    @property
+    def root_update(self) -> Tensor:
+        if self.update is None:
+            raise UserError("This defence needs root_update: one step on the server's own data.")
+        return self.update
+
+    @property
+    def root_loss(self) -> Tensor:
+        if self.loss is None:
+            raise UserError("This defence needs root_loss: the loss on the server's own data.")
+        return self.loss
+
+
+def _stacked(updates: Any) -> tuple[Tensor, bool]:
+    """A copy [1, clients, parameters] in at least float32, and whether they were tensors."""
+    try:
+        rows = list(updates)
+        stack = torch.stack([_copy(row) for row in rows])
+    except (TypeError, ValueError, RuntimeError):
+        stack = torch.zeros(0)
+    if stack.ndim != 2 or not stack.numel():
+        raise UserError(
+            "updates must hold a flat vector of one length for each of at least one client. "
+            "torch.nn.utils.parameters_to_vector flattens a model."
+        )
+    kind = torch.promote_types(stack.dtype, torch.float32)
+    return stack.to(kind)[None], isinstance(rows[0], Tensor)
+
+
+def _copy(vector: Any) -> Tensor:
+    return vector.detach().clone() if isinstance(vector, Tensor) else torch.tensor(np.array(vector))

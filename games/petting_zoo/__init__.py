@@ -1,0 +1,5 @@
+"""Any PettingZoo parallel environment as a game. These modules import without PettingZoo."""
+
+from .game import PettingZoo
+
+__all__ = ["PettingZoo"]

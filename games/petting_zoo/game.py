@@ -1,0 +1,118 @@
+"""A PettingZoo parallel environment, with its agents dealt to the two sides."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field
+from typing import Any
+
+from double_oracle.checking import Count
+from double_oracle.errors import UserError, suggest
+from double_oracle.game import Episodes, Game
+from double_oracle.luck import Luck
+from double_oracle.random_play import RandomPlay
+from double_oracle.sides import Side
+from double_oracle.spaces import Seats
+from double_oracle.strategy import Strategy
+
+from .episodes import Environments
+from .team import Team
+
+
+class PettingZoo(Game, kind="PettingZoo"):
+    """Any PettingZoo parallel environment, given which of its agents form each side.
+
+    environment: a name in PettingZoo's registry, or a function that makes the environment.
+    arguments: the keywords to make it with.
+    steps: cuts an episode short after so many. Give it for an environment with no limit of its own.
+    """
+
+    environment: str | Callable[..., Any]
+    defenders: tuple[str, ...]
+    attackers: tuple[str, ...]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    steps: Count | None = None
+    episodes_at_once: Count = 32
+
+    def validate(self) -> None:
+        for name in ("defenders", "attackers"):
+            if not getattr(self, name):
+                self.refuse(name, "must name at least one agent.")
+        named = self.defenders + self.attackers
+        for agent in (x for x in named if named.count(x) > 1):
+            self.refuse("attackers", f"and defenders name {agent} twice.")
+
+    def seats(self, side: Side) -> Seats:
+        return self._teams[side].seats
+
+    def opening(self, side: Side) -> Sequence[Strategy]:
+        return [RandomPlay(space=self._teams[side].action)]
+
+    def start(self, luck: Luck) -> Episodes:
+        return Environments(self._make, self._teams, luck.seeds(), self.steps)
+
+    def load(self) -> str:
+        _ = self._teams
+        return ""
+
+    @property
+    def name(self) -> str:
+        """Says who defends, since both sides' spaces may be alike."""
+        made = self.environment
+        name = made if isinstance(made, str) else getattr(made, "__name__", "environment")
+        return f"{name} with {', '.join(self.defenders)} defending"
+
+    @property
+    def payoff_name(self) -> str:
+        return "return"
+
+    @property
+    def horizon(self) -> int | None:
+        return self.steps
+
+    @property
+    def batch_size(self) -> int:
+        return self.episodes_at_once
+
+    @functools.cached_property
+    def _make(self) -> Callable[[], Any]:
+        """It travels with the game, since a worker's registry lacks what the user registered."""
+        try:
+            import pettingzoo
+        except ImportError:
+            self.refuse("environment", "needs an extra. In a clone: pip install '.[pettingzoo]'")
+        if not isinstance(self.environment, str):
+            return functools.partial(self.environment, **self.arguments)
+        with contextlib.suppress(ImportError):
+            import mpe2  # noqa: F401 - it registers its environments
+        try:
+            spec = pettingzoo.spec("parallel", self.environment)
+        except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
+            self.refuse(
+                "environment",
+                f"= {self.environment!r} is not registered. "
+                f"{suggest(self.environment, pettingzoo.parallel_registry)} "
+                "For one of your own, --import the module that calls pettingzoo.register.",
+            )
+        return functools.partial(pettingzoo.make, "parallel", spec, **self.arguments)
+
+    @functools.cached_property
+    def _teams(self) -> dict[Side, Team]:
+        make = self._make
+        try:
+            environment = make()
+        except Exception as error:
+            raise UserError(f"{self.name} cannot be made: {error!r}") from error
+        if hasattr(environment, "agent_iter") or not hasattr(environment, "possible_agents"):
+            self.refuse("environment", "must make a parallel environment with possible_agents.")
+        with contextlib.closing(environment):
+            agents = {str(agent): agent for agent in environment.possible_agents}
+            for setting in ("defenders", "attackers"):
+                for name in (x for x in getattr(self, setting) if x not in agents):
+                    self.refuse(setting, f"names {name}, who is no agent. {suggest(name, agents)}")
+            if others := [x for x in agents if x not in self.defenders + self.attackers]:
+                self.refuse("attackers", f"or defenders must also name {', '.join(others)}.")
+            return {
+                side: Team(environment, [agents[name] for name in names])
+                for side, names in zip(Side, (self.defenders, self.attackers), strict=True)
+            }
