@@ -12,6 +12,8 @@ from double_oracle.sides import Side
 from double_oracle.spaces import Box, Discrete, Seats
 from double_oracle.strategy import Observation, Strategy
 
+__all__ = ["Gate"]
+
 _ACTIONS = ("eat", "open", "idle", "nibble", "reach")
 _EAT, _OPEN, _IDLE, _NIBBLE, _REACH = range(len(_ACTIONS))
 _PAY = torch.tensor([1, 0.5, 0.5, 0.5, 0])

@@ -43,9 +43,8 @@ def header_of(config: Path) -> tuple[str, str]:
 
 
 def _configs() -> list[Table]:
-    rows = [(name, *header_of(path)) for name, path in shipped_configs().items()]
-    header = "Name", "What it is", "Cost"
-    overlays = [x for x in rows if x[1].startswith(_OVERLAY)]
+    rows = [(name, " Cost: ".join(header_of(path))) for name, path in shipped_configs().items()]
+    header, overlays = ("Name", "What it is"), [x for x in rows if x[1].startswith(_OVERLAY)]
     return [
         _table("Configs, for --config", header, [x for x in rows if x not in overlays]),
         _table("Overlays, for a second --config", header, overlays),

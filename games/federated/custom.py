@@ -26,6 +26,8 @@ from .models import TorchModel
 from .rules import Rule, Server
 from .tactics import Knobs, Tactic
 
+__all__ = ["attack", "dataset", "model", "rule"]
+
 T = TypeVar("T", bound="_Function")
 
 

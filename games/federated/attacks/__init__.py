@@ -1,9 +1,10 @@
 """What the malicious clients send."""
 
-from .base import Attack
+from .base import Attack as Attack
 from .bounded import MinMax, MinSum
 from .fang import FangKrum, FangMedian
-from .intel import Intel, Knowledge
+from .intel import Intel as Intel
+from .intel import Knowledge as Knowledge
 from .label_flip import LabelFlip, NegatedRewards
 from .mimic import Mimic
 from .noise import GaussianNoise
@@ -14,13 +15,10 @@ from .trust_aligned import TrustAligned
 __all__ = [
     "ALIE",
     "IPM",
-    "Attack",
     "ExplicitBoosting",
     "FangKrum",
     "FangMedian",
     "GaussianNoise",
-    "Intel",
-    "Knowledge",
     "LabelFlip",
     "Mimic",
     "MinMax",

@@ -1,8 +1,13 @@
 """The classifiers that clients train."""
 
-from .base import Model, Network
+from .base import Model as Model
+from .base import Network as Network
 from .convolutional import Cnn, ResNet18
 from .mlp import Mlp
-from .module import TorchModel
+from .module import TorchModel as TorchModel
 
-__all__ = ["Cnn", "Mlp", "Model", "Network", "ResNet18", "TorchModel"]
+__all__ = [
+    "Cnn",
+    "Mlp",
+    "ResNet18",
+]

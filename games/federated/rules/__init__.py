@@ -1,6 +1,7 @@
 """How the server aggregates a round's updates."""
 
-from .base import Rule, Server
+from .base import Rule as Rule
+from .base import Server as Server
 from .before import AdaptiveClipping, Bucketing, Clipped, NearestNeighbourMixing
 from .bulyan import Bulyan
 from .centered_clipping import CenteredClipping
@@ -26,7 +27,5 @@ __all__ = [
     "Median",
     "MinimumDiameter",
     "NearestNeighbourMixing",
-    "Rule",
-    "Server",
     "TrimmedMean",
 ]

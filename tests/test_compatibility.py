@@ -1,0 +1,49 @@
+"""What earlier releases offered and wrote."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from public_names import FILE, lines
+
+import double_oracle as do
+from double_oracle.cli import main
+from double_oracle.luck import derive
+from double_oracle.store.pickles import FORMAT
+
+DATA = Path(__file__).parent / "data"
+RUNS = sorted(x.parent.relative_to(DATA).as_posix() for x in DATA.rglob("manifest.json"))
+
+
+def test_the_public_names_change_only_on_purpose():
+    assert sorted(lines()) == FILE.read_text().splitlines()
+
+
+def test_every_format_has_its_fixture():
+    assert {x.split("/")[0] for x in RUNS} == {f"format-{n}" for n in range(1, FORMAT + 1)}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_an_old_run_opens_whole_plays_as_it_did_and_goes_on(name, tmp_path):
+    run = do.Run(shutil.copytree(DATA / name, tmp_path / "run"))
+    then = json.loads((run.path / "summary.json").read_text())
+    assert {key: run.summary[key] for key in then} == then | {"format": FORMAT}
+    assert do.load_config(run.path / "config.gin") == run.experiment
+
+    # The newest strategies, on the episodes of their cell. Other processors round differently.
+    newest = [run.strategies(side)[then["strategies"][side][-1]] for side in do.Side]
+    seed, episodes = derive(run.experiment.seed, "cells"), run.experiment.cell_episodes
+    paid = do.play(run.experiment.game, *newest, seed=seed, episodes=episodes)["defender"]
+    assert paid.mean == pytest.approx(then["payoffs"]["defender"][-1][-1], abs=0.01)
+
+    assert run.finish(3, workers=1)["history"][:2] == then["history"]
+    assert run.summary["epochs"] == 3
+
+
+def test_an_old_study_resumes_to_the_same_table_and_reports(tmp_path):
+    study = shutil.copytree(DATA / "format-1/study", tmp_path / "study")
+    then = (study / "results.csv").read_text().splitlines()
+    assert main([f"--resume={study}", "--workers=1"]) == 0
+    assert set(then) <= set((study / "results.csv").read_text().splitlines())
+    assert "Equilibrium, worst case" in do.write_report(study, tmp_path / "report").read_text()

@@ -1,0 +1,104 @@
+"""Follows each page of the manual from top to bottom, in an empty folder and under --quick."""
+
+import re
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from double_oracle.cli import main
+from double_oracle.cli.arguments import parse
+from double_oracle.plugins import known_kinds
+
+ROOT = Path(__file__).parents[1]
+PAGES = {x.stem: x for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+GAMES = (
+    "attack-graph",
+    "detection",
+    "exact-games",
+    "federated",
+    "federated-rl",
+    "pettingzoo",
+    "teams",
+)
+_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# These need what a test has not: another machine, a download, or a file of the reader's own.
+_ONLY_PARSED = re.compile(r"--cluster|--device|--data-dir|nsl_kdd|\.csv|\.nfg|halfcheetah")
+
+
+def examples(page):
+    """(language, text) for each block of code, and ("command", words) for each command."""
+    for language, text in _BLOCK.findall(page.read_text()):
+        if language in ("python", "gin"):
+            yield language, text
+        for line in text.replace("\\\n", " ").splitlines() if language in ("", "sh") else ():
+            if line.startswith("python run_do.py"):
+                yield "command", shlex.split(line, comments=True)[2:]
+
+
+@pytest.fixture
+def reader(elsewhere, monkeypatch):
+    """A module to run Python in. What other tests and this page define does not meet."""
+    (elsewhere / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.syspath_prepend(elsewhere)
+    monkeypatch.setattr("double_oracle.reporting.board.Board.show", lambda *_: None)
+    kinds = known_kinds()
+    before, examples = dict(kinds), [x.stem for x in ROOT.glob("examples/*.py")]
+    held = {name: sys.modules.pop(name) for name in examples if name in sys.modules}
+    for name in [
+        x for x, kind in kinds.items() if not kind.__module__.startswith("double_oracle.")
+    ]:
+        del kinds[name]
+    monkeypatch.setitem(sys.modules, "reader", module := types.ModuleType("reader"))
+    yield module
+    for name in (*examples, *(x.stem for x in elsewhere.glob("*.py"))):
+        sys.modules.pop(name, None)
+    sys.modules.update(held)
+    kinds.clear()
+    kinds.update(before)
+
+
+def quickly(words):
+    arguments = parse(words)
+    words = [*words, *["--quick"] * bool(getattr(arguments, "config", None))]
+    words += ["--workers=1"] * hasattr(arguments, "workers")
+    return words + ["--epochs=2"] * bool(getattr(arguments, "epochs", None))
+
+
+@pytest.mark.parametrize("name", [name for name, x in PAGES.items() if any(examples(x))])
+def test_its_examples_run(name, reader):
+    for language, text in examples(PAGES[name]):
+        if language == "command":
+            words = quickly(text)
+            assert _ONLY_PARSED.search(" ".join(words)) or main(words) == 0, words
+        elif file := re.match(r"# (\w+\.(py|gin))\n", text):
+            Path(file[1]).write_text(text)
+        elif language == "python":
+            exec(compile(text, str(PAGES[name]), "exec"), vars(reader))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_its_links_lead_somewhere(name):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", _BLOCK.sub("", PAGES[name].read_text())):
+        file, _, anchor = target.partition("#")
+        path = PAGES[name].parent / file if file else PAGES[name]
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"docs/([\w-]+)\.md", PAGES["README"].read_text()))
+    assert linked == PAGES.keys() - {"README"}
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_each_games_page_follows_the_template(name):
+    text = PAGES[name].read_text()
+    sections = re.findall(r"^## (.*)", text, re.MULTILINE)
+    assert sections == ["Configs", "Rules", "Settings", "Results", "Limits"]
+    rows = re.findall(r"^\| (\w+) \|", text.partition("\n## ")[0], re.MULTILINE)
+    assert rows == ["Kind", "Defender", "Attacker", "Episode", "Payoff"]
