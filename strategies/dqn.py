@@ -23,7 +23,7 @@ from .picking import Exploration, Picker, best
 _HEAD_START = 0.1
 
 
-class Greedy(Neural, kind="Greedy", configurable=False):
+class Greedy(Neural, kind="DQNPolicy", configurable=False):
     """Takes the legal option with the highest Q-value, which is in units of payoff."""
 
     @property

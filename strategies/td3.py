@@ -23,7 +23,7 @@ from .off_policy import OffPolicy
 _EDGE = 0.97
 
 
-class Actor(Neural, kind="Actor", configurable=False):
+class Actor(Neural, kind="TD3Policy", configurable=False):
     """A deterministic policy: the network's outputs, squashed into the control's box."""
 
     @property
