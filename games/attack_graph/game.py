@@ -1,7 +1,6 @@
 """An intruder and an administrator on a graph of security conditions."""
 
 import functools
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -93,7 +92,7 @@ class AttackGraph(Game, kind="AttackGraph"):
         return self.scripted(Side.ATTACKER, EmptySet())
 
     def load(self) -> str:
-        return hashlib.sha256(repr(self.graph).encode()).hexdigest()
+        return self.graph.fingerprint()
 
     def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, "Figure"]:
         # Imported here, because workers need no matplotlib.

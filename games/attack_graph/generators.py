@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from double_oracle.checking import Count, Natural, NonNegative, Positive, Share
-from double_oracle.settings import settings_of
 
 from .graph import Edge, Graph, GraphSource, Node
 
@@ -44,7 +43,7 @@ class _Generator(GraphSource, ABC):
 
     def validate(self) -> None:
         for name in _RANGES:
-            low, high = settings_of(self)[name]
+            low, high = getattr(self, name)
             if low > high:
                 self.refuse(name, f"runs from {low:g} to {high:g}; the lowest goes first.")
             if name.endswith("success") and not high:
@@ -57,7 +56,8 @@ class _Generator(GraphSource, ABC):
         either = set(rng.permutation(inner)[round(self.and_share * len(inner)) :].tolist())
 
         def draw(**ranges: tuple[float, float]) -> dict[str, float]:
-            return {name: rng.uniform(*bounds) for name, bounds in ranges.items()}
+            # Not rng.uniform, whose product and sum some compilers fuse, and so round differently.
+            return {name: low + (high - low) * rng.random() for name, (low, high) in ranges.items()}
 
         def node(i: int) -> Node:
             values = draw(

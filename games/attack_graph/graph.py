@@ -2,6 +2,8 @@
 
 import functools
 import graphlib
+import hashlib
+import json
 import math
 from abc import ABC, abstractmethod
 from typing import Literal, NoReturn
@@ -62,6 +64,18 @@ class Graph(GraphSource, kind="AttackGraphGraph", configurable=False):
 
     def build(self) -> "Graph":
         return self
+
+    def fingerprint(self) -> str:
+        """Saved runs hold it. So it takes in no name from the code, and no setting added later."""
+        nodes = [
+            [
+                *(x.name, x.type, x.defence_cost, x.alert_if_active, x.alert_if_inactive),
+                *(x.attack_cost, x.success, x.reward, x.penalty),
+            ]
+            for x in self.nodes
+        ]
+        edges = [[x.parent, x.child, x.attack_cost, x.success] for x in self.edges]
+        return hashlib.sha256(json.dumps([nodes, edges]).encode()).hexdigest()
 
     def validate(self) -> None:
         self._check_names()

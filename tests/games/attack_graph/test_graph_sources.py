@@ -5,7 +5,13 @@ import pytest
 
 from double_oracle.cli import main
 from double_oracle.errors import UserError
-from double_oracle.games.attack_graph import GraphFile, LayeredGraph, RandomGraph, write_graph
+from double_oracle.games.attack_graph import (
+    AttackGraph,
+    GraphFile,
+    LayeredGraph,
+    RandomGraph,
+    write_graph,
+)
 
 OFFICE = Path(__file__).parents[3] / "examples/office.json"
 
@@ -125,3 +131,14 @@ def test_a_bad_file_stops_a_run_before_its_folder_exists(text, message, tmp_path
     assert main(["--config=attack_graph", *source, f"--out={tmp_path}/run"]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "start"), [(RandomGraph(), "e6541c16e293961e"), (LayeredGraph(), "27e4ff5abfbfe2ad")]
+)
+def test_the_fingerprints_that_saved_runs_hold_stay_wherever_the_graph_lies(
+    source, start, tmp_path
+):
+    write_graph(source, tmp_path / "copy.json")
+    for each in (source, GraphFile(path=str(tmp_path / "copy.json"))):
+        assert AttackGraph(source=each).load()[:16] == start
