@@ -19,7 +19,6 @@ from double_oracle.sides import Side
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Strategy
 
-from . import picture
 from .appraisal import chances_alone, figures_of
 from .controls import VERDICTS, DisguiseDials, DisguiseMenu, Screening
 from .episodes import Slots, attacker_space
@@ -147,10 +146,13 @@ class Detection(Game, kind="Detection"):
         )
 
     def load(self) -> str:
-        return self.traffic.fingerprint()
+        return self.traffic.fingerprint
 
     def pictures(self, players: Mapping[Side, Strategy], seed: int) -> Mapping[str, Picture]:
-        return {"streams": picture.draw(self, players, seed)}
+        # Imported here, because workers need no matplotlib.
+        from .picture import draw
+
+        return {"streams": draw(self, players, seed)}
 
     @property
     def payoff_name(self) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Traffic(NamedTuple):
     train: what detectors learn from.
     validation: what attackers learn on, and what fills the payoff matrix.
     test: what the final report measures.
+    fingerprint: from `fingerprint_of`.
     """
 
     schema: Schema
@@ -36,14 +38,17 @@ class Traffic(NamedTuple):
     train: Records
     validation: Records
     test: Records
-
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for array in (self.changeable, *self.train, *self.validation, *self.test):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+    fingerprint: str
 
 
 class RecordSource(Settings, ABC):
     @abstractmethod
     def load(self) -> Traffic: ...
+
+
+def fingerprint_of(arrays: Iterable[np.ndarray]) -> str:
+    """Saved runs hold it, so give it only numbers that every processor computes alike."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, "<f8").data)
+    return digest.hexdigest()

@@ -2,19 +2,20 @@
 
 import filecmp
 from collections import Counter
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from double_oracle.arrays import Integers
 from double_oracle.checking import Bounds, Count, Natural
 
 from . import cells
-from .base import Records, RecordSource, Traffic
+from .base import Records, RecordSource, Traffic, fingerprint_of
 from .classes import Classes, cut
 from .fitting import fit_categories, fit_numbers
 from .layout import numbered
-from .parsing import Parsed, parse, text_columns
+from .parsing import EVERY_ROW, Parsed, Rows, parse, text_columns
 from .roles import Roles, roles_of
 from .schema import Schema
 from .table import Table
@@ -81,11 +82,12 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
         known = Classes(roles.label, _labels(self.benign), self._families())
         classes = known.complete_classes(self.path, parsed, 2 if self.test_path else 3)
         rng, rows = np.random.default_rng(self.seed), np.arange(len(classes))
+        test_rows: Rows = EVERY_ROW
         if self.test_path:
             table = Table(self.test_path, roles.used, roles.header, roles.label)
             if filecmp.cmp(self.path, self.test_path, shallow=False):
                 self.refuse("test_path", "is a copy of the training file. Leave it out.")
-            test, test_rows = self._parse(table, roles, texts), None
+            test = self._parse(table, roles, texts)
             test_classes = known.complete_classes(self.test_path, test, 1)
         else:
             rows, test_rows = cut(rows, classes, self.test_share, 2, rng)
@@ -108,13 +110,13 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
             header=roles.header,
             fill_gaps=self.fill_gaps,
         )
-        return Traffic(
-            schema,
-            np.array([[name in free for name in roles.features] for free in roles.may_change]),
-            Records(parsed.values(columns, training), classes[training]),
-            Records(parsed.values(columns, validation), classes[validation]),
-            Records(test.values(columns, test_rows), test_classes),
+        changeable = np.array([[x in free for x in roles.features] for free in roles.may_change])
+        parts = (
+            _Part(parsed, training, classes[training]),
+            _Part(parsed, validation, classes[validation]),
+            _Part(test, test_rows, test_classes),
         )
+        return _traffic(schema, changeable, parts)
 
     def _read_training(self) -> tuple[Roles, set[str], Parsed]:
         header = numbered([cells.column_name(name) for name in self.header])
@@ -138,6 +140,26 @@ class LabelledTable(RecordSource, kind="LabelledTable"):
     def _families(self) -> dict[str, tuple[str, ...]]:
         listed, alone = self.families or {}, len(self.may_change) == 1
         return {x: _labels(listed.get(x, () if alone else x)) for x in self.may_change}
+
+
+class _Part(NamedTuple):
+    parsed: Parsed
+    rows: Rows
+    classes: Integers
+
+
+def _traffic(schema: Schema, changeable: np.ndarray, parts: Sequence[_Part]) -> Traffic:
+    def unscaled() -> Iterator[np.ndarray]:
+        """Scaling takes logarithms, which processors round differently."""
+        yield changeable
+        for parsed, rows, classes in parts:
+            yield from (parsed.unscaled(column, rows) for column in schema.columns)
+            yield classes
+
+    train, validation, test = (
+        Records(parsed.values(schema.columns, rows), classes) for parsed, rows, classes in parts
+    )
+    return Traffic(schema, changeable, train, validation, test, fingerprint_of(unscaled()))
 
 
 def _labels(given: Labels) -> tuple[str, ...]:

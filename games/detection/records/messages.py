@@ -6,7 +6,7 @@ import numpy as np
 
 from double_oracle.checking import Bounds, Natural
 
-from .base import Records, RecordSource, Traffic
+from .base import Records, RecordSource, Traffic, fingerprint_of
 from .schema import Column, Schema
 
 _BITS = 64
@@ -52,7 +52,10 @@ class Messages(RecordSource, kind="Messages"):
             benign=("benign",),
             families={name: (name,) for name in _FAMILIES},
         )
-        return Traffic(schema, np.pad(_changeable(), ((0, 0), (1, 0))), part(), part(), part())
+        changeable = np.pad(_changeable(), ((0, 0), (1, 0)))
+        train, validation, test = part(), part(), part()
+        fingerprint = fingerprint_of([changeable, *train, *validation, *test])
+        return Traffic(schema, changeable, train, validation, test, fingerprint)
 
     def patterns(self) -> np.ndarray:
         """[classes, protocols, bits]: the bit that a pattern asks for, or -1 where it has none."""

@@ -15,6 +15,9 @@ from . import cells
 from .schema import UNSEEN, Column, Values
 from .table import Table
 
+Rows = Integers | slice
+EVERY_ROW = slice(None)
+
 _CHUNK_ROWS = 500
 _SAMPLE_CELLS = 100
 # Such as 5%, $5, 12 ms, dates and addresses, none of which should become categories unasked.
@@ -38,19 +41,21 @@ class Parsed(NamedTuple):
     numbers: dict[str, Floats]
     texts: dict[str, Texts]
 
-    def values(self, columns: Sequence[Column], rows: Integers | None = None) -> Values:
-        """[rows, columns], of all rows unless some are chosen."""
-        chosen = slice(None) if rows is None else rows
-        values = np.empty((len(self.lines[chosen]), len(columns)), np.float32)
+    def values(self, columns: Sequence[Column], rows: Rows = EVERY_ROW) -> Values:
+        """[rows, columns]."""
+        values = np.empty((len(self.lines[rows]), len(columns)), np.float32)
         for place, column in enumerate(columns):
-            name = cells.column_name(column.name)
-            if column.categories:
-                texts, places = self.texts[name], places_of(column)
-                known = np.array([places.get(text, UNSEEN) for text in texts.names])
-                values[:, place] = known[texts.codes[chosen]]
-            else:
-                values[:, place] = np.nan_to_num(column.scaled(self.numbers[name][chosen]))
+            read = self.unscaled(column, rows)
+            values[:, place] = read if column.categories else np.nan_to_num(column.scaled(read))
         return values
+
+    def unscaled(self, column: Column, rows: Rows) -> np.ndarray:
+        """[rows]: the numbers as they were written, or the categories' places."""
+        name = cells.column_name(column.name)
+        if not column.categories:
+            return self.numbers[name][rows] + 0.0  # -0 becomes 0.
+        texts, places = self.texts[name], places_of(column)
+        return np.array([places.get(text, UNSEEN) for text in texts.names])[texts.codes[rows]]
 
 
 def places_of(column: Column) -> dict[str, int]:

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from double_oracle.checking import Positive
-from double_oracle.settings import Settings
+from double_oracle.settings import Settings, settings_of
 
 # Records as [..., columns]: numbers scaled, and categories by their place or as UNSEEN.
 Values = NDArray[np.float32]
 UNSEEN = -1
 # Deviations. A rare count is hundreds of them from its mean, and would drown every other column.
 _FURTHEST = 8.0
+# Relative. Processors' logarithms differ by about 1e-16, and a feature resolves only 1e-7.
+_ROUNDING = 1e-12
 
 
 class Column(Settings, kind="RecordColumn", configurable=False):
@@ -51,6 +53,21 @@ class Column(Settings, kind="RecordColumn", configurable=False):
     def whole(self) -> bool:
         """Whether nothing lies between two of its values."""
         return self.binary or bool(self.categories)
+
+    def __eq__(self, other: object) -> bool:
+        """Up to rounding, so that a saved detector suits its table as another machine fits it."""
+        if not isinstance(other, Column):
+            return False
+        fitted = {"centre": other.centre, "spread": other.spread}
+        slack = _ROUNDING * (abs(self.centre) + self.spread)
+        return (
+            settings_of(self) | fitted == settings_of(other)
+            and abs(self.centre - other.centre) <= slack
+            and abs(self.spread - other.spread) <= slack
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 class Schema(Settings, kind="RecordSchema", configurable=False):

@@ -36,7 +36,7 @@ class Marked(RecordSource):
         schema = Schema(columns=columns, benign=("ok",), families={"f": (), "g": ("g",)})
         rows = np.array([[0, 0, 0, 0], [1, 4, 1, 1], [2, -8, 1, 2]], np.float32)
         parts = [Records(rows + np.float32([x, 0, 0, 0]), np.arange(3)) for x in (0.1, 0.2, 0.3)]
-        return Traffic(schema, np.array([[0, 1, 1, 1], [0, 0, 1, 1]], bool), *parts)
+        return Traffic(schema, np.array([[0, 1, 1, 1], [0, 0, 1, 1]], bool), *parts, "marked")
 
 
 MARKED = Detection(records=Marked(), slots=20)

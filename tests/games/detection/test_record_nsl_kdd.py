@@ -56,10 +56,10 @@ def test_other_copies_read_the_same(root):
     ):
         write(root, rows)
         traffic = NslKdd().load()
-        assert (traffic.schema, traffic.fingerprint()) == (clean.schema, clean.fingerprint())
+        assert (traffic.schema, traffic.fingerprint) == (clean.schema, clean.fingerprint)
         assert read_records(root / TEST, clean.schema).classes.tolist() == [1, 0, 2, 3] * 3
     (root / "KDDTrain+.txt.gz").write_bytes(gzip.compress((root / TRAIN).read_bytes()))
-    assert NslKdd(train_file="KDDTrain+.txt").load().fingerprint() == clean.fingerprint()
+    assert NslKdd(train_file="KDDTrain+.txt").load().fingerprint == clean.fingerprint
 
 
 def test_a_missing_file_says_what_to_put_where(root, monkeypatch):

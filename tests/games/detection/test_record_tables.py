@@ -9,6 +9,7 @@ import pytest
 
 from double_oracle.errors import UserError
 from double_oracle.games.detection.records.labelled_table import LabelledTable
+from double_oracle.games.detection.records.messages import Messages
 from double_oracle.games.detection.records.reading import read_records, values_of
 from double_oracle.games.detection.records.schema import UNSEEN
 
@@ -75,25 +76,55 @@ def refused(message):
 
 
 def test_the_values_are_those_of_a_plain_calculation_on_the_training_rows(clean):
-    parts = [row_ids(clean, part) for part in clean[2:]]
+    parts = [row_ids(clean, part) for part in clean[2:5]]
     assert sorted(n for part in parts for n in part) == list(range(30))
-    assert [np.bincount(part.classes).tolist() for part in clean[2:]] == [[6] * 3, [2] * 3, [2] * 3]
+    assert [np.bincount(part.classes).tolist() for part in clean[2:5]] == [
+        [6] * 3,
+        [2] * 3,
+        [2] * 3,
+    ]
     assert clean.changeable.astype(int).tolist() == [[0, 0, 0, 1, 1, 0], [0, 0, 1, 0, 0, 0]]
     assert clean.schema.families == {"flood": ("flood",), "scan": ("scan",)}
     assert clean.schema.columns[2].categories == ("café", "ftp data", "http")
     numbers = np.array([[math.log(1 + n**4), (n - 10) / 4, n // 2 % 2] for n in range(30)])
     spreads = [*numbers[parts[0], :2].std(axis=0), 0.5]
     scaled = (numbers - numbers[parts[0]].mean(axis=0)) / spreads
-    for part, ids in zip(clean[2:], parts, strict=True):
+    for part, ids in zip(clean[2:5], parts, strict=True):
         assert part.classes.tolist() == [n % 3 for n in ids]
         assert part.values[:, 1:3].tolist() == [[n % 2, (2, 0, 1)[n // 3 % 3]] for n in ids]
         np.testing.assert_allclose(part.values[:, 3:], scaled[ids], atol=1e-6)
 
 
 def test_the_seed_decides_the_parts(load, clean):
-    assert load([NAMES, *ROWS]).fingerprint() == clean.fingerprint()
+    assert load([NAMES, *ROWS]).fingerprint == clean.fingerprint
     other = load([NAMES, *ROWS], seed=1)
     assert row_ids(other, other.test) != row_ids(clean, clean.test)
+
+
+def test_another_processors_rounding_changes_neither_fingerprint_nor_schema(
+    load, clean, monkeypatch
+):
+    log1p = np.log1p
+    monkeypatch.setattr(np, "log1p", lambda x: log1p(x) * (1 + 1e-15))
+    there = load([NAMES, *ROWS])
+    assert there.schema.columns[3].centre != clean.schema.columns[3].centre
+    assert there.schema == clean.schema
+    assert hash(there.schema.columns) == hash(clean.schema.columns)
+    monkeypatch.setattr(np, "log1p", lambda x: log1p(x) + 1e-6 * np.sin(x))
+    there = load([NAMES, *ROWS])
+    assert (there.train.values != clean.train.values).any()
+    assert there.fingerprint == clean.fingerprint
+    assert there.schema != clean.schema
+
+
+def test_the_fingerprints_that_saved_runs_hold_stay(clean):
+    assert clean.fingerprint[:16] == "2041804eb2b182a0"
+    assert Messages(rows=100).load().fingerprint[:16] == "e9ced4a7e3ce34d5"
+
+
+@pytest.mark.parametrize(("column", "cell"), [("rate", "-2.4999"), ("service", "café")])
+def test_one_changed_cell_changes_the_fingerprint(load, clean, column, cell):
+    assert load(with_cell(0, column, cell)).fingerprint != clean.fingerprint
 
 
 def test_held_out_rows_shape_no_scaler_and_no_category(load, clean):
@@ -110,7 +141,7 @@ def test_held_out_rows_shape_no_scaler_and_no_category(load, clean):
 def test_a_test_file_is_read_by_name_and_holds_nothing_out(load, saved):
     test = saved([row[::-1] for row in with_cell(0, "service", "gopher")[:4]], "test.csv")
     traffic = load([NAMES, *ROWS], test_path=test)
-    assert [len(part.classes) for part in traffic[2:]] == [24, 6, 3]
+    assert [len(part.classes) for part in traffic[2:5]] == [24, 6, 3]
     assert row_ids(traffic, traffic.test) == traffic.test.classes.tolist() == [0, 1, 2]
     assert traffic.test.values[:, 2].tolist() == [UNSEEN, 2, 2]
 
@@ -163,7 +194,8 @@ def test_a_table_saved_another_way_gives_the_clean_result(load, saved, clean, sa
     content = SAVINGS[saving]([NAMES] * named, ROWS)
     traffic = load(content, header=() if named else NAMES)
     assert traffic.schema == clean.schema
-    assert traffic.fingerprint() == clean.fingerprint()
+    assert traffic.fingerprint == clean.fingerprint
+    assert traffic.train.values.tobytes() == clean.train.values.tobytes()
     read = read_records(saved(content), clean.schema)
     assert read.values.tobytes() == expected.values.tobytes()
     assert read.classes.tolist() == [0, 1, 2] * 10
@@ -172,7 +204,7 @@ def test_a_table_saved_another_way_gives_the_clean_result(load, saved, clean, sa
 def test_a_packed_table_is_read_and_a_cut_one_refused(saved, clean):
     packed = gzip.compress(text_of([NAMES, *ROWS]).encode())
     source = LabelledTable(path=saved(packed, "flows.csv.gz"), **SETTINGS)
-    assert source.load().fingerprint() == clean.fingerprint()
+    assert source.load().fingerprint == clean.fingerprint
     saved(packed[:-30], "flows.csv.gz")
     with refused("flows.csv.gz cannot be unpacked"):
         source.load()
@@ -196,7 +228,7 @@ def test_a_family_may_take_all_the_other_attacks(load):
 
 def test_three_rows_of_a_class_are_enough(load):
     traffic = load([NAMES, *ROWS[:9]], test_share=0.9, validation_share=0.01)
-    assert [sorted(part.classes) for part in traffic[2:]] == [[0, 1, 2]] * 3
+    assert [sorted(part.classes) for part in traffic[2:5]] == [[0, 1, 2]] * 3
 
 
 def test_gaps_are_filled_only_on_request(load, saved, clean):
