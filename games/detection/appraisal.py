@@ -7,32 +7,23 @@ import torch
 from numpy.typing import NDArray
 
 from double_oracle.arrays import Floats, Integers
-from double_oracle.luck import Luck
-from double_oracle.strategy import Observation, Strategy, View
-from double_oracle.teachable import Teachable
+from double_oracle.strategy import Observation, Strategy
 
-from .controls import FLAG, Screening
-from .online import OnlineDetector
+from .controls import Screening
+from .judge import Judge
 from .records.base import BENIGN
 from .records.schema import Values
 
 _ROWS_AT_ONCE = 4096
 
 
-@torch.no_grad()
 def chances_alone(detector: Strategy, screening: Screening, values: Values) -> Floats:
     """The chance of a flag for each record [rows, columns], were it the first of its stream."""
-    if isinstance(detector, OnlineDetector):
-        detector = detector.detector
     chances = np.zeros(len(values))
     for first in range(0, len(values), _ROWS_AT_ONCE):
         rows = range(first, min(first + _ROWS_AT_ONCE, len(values)))
         seen = Observation(screening.features(values[rows], torch.zeros(len(rows))))
-        if isinstance(detector, Teachable):
-            chances[rows] = detector.pupil(len(rows)).chances(seen)[:, FLAG]
-        else:
-            view = View(lambda seen=seen: seen)  # type: ignore[misc]
-            chances[rows] = detector.start(Luck(0, rows))(view)[:, 0] == FLAG
+        chances[rows] = Judge(detector, rows).chances(seen)
     return chances
 
 

@@ -1,7 +1,7 @@
 """A saved detector, put to work outside the game."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,20 +11,17 @@ from numpy.typing import NDArray
 
 from double_oracle.arrays import Floats
 from double_oracle.errors import UserError
-from double_oracle.luck import Luck
 from double_oracle.settings import parts_of
 from double_oracle.store import files
 from double_oracle.store.strategy_files import StrategyFile
-from double_oracle.strategy import Observation, View
-from double_oracle.teachable import Teachable
+from double_oracle.strategy import Observation
 
 from .appraisal import chances_alone, figures_of
-from .controls import FLAG, Screening
-from .online import OnlineDetector, Retraining
-from .records.reading import Read, read_records, values_of
-
-# A table's path, or records: each a mapping by column, a sequence in file order, or a line.
-Source = str | os.PathLike[str] | Iterable[Mapping[str, object] | Sequence[object] | str]
+from .controls import Screening
+from .judge import Judge
+from .online import Retraining
+from .records.reading import Read, Source, read_source
+from .records.schema import Schema
 
 
 class Scores(NamedTuple):
@@ -58,33 +55,16 @@ class Detector:
 
     def score(self, records: Source) -> Scores:
         """Judges each record alone, at no suspicion, and learns nothing."""
-        read = self._read(records)
-        strategy = self._file.entry.strategy
-        return self._scores(read, chances_alone(strategy, self._screening, read.values))
+        schema = self._screening.schema
+        read = read_source(records, schema)
+        chances = chances_alone(self._file.entry.strategy, self._screening, read.values)
+        return _scores(read, chances, schema)
 
     def stream(self, retraining: Retraining | None = None) -> "Stream":
         """Judges records in order, as in the game. It learns only with `retraining`."""
         if not isinstance(retraining, Retraining | None):
             raise UserError(f"stream takes Retraining() or None, not {retraining!r}.")
-        return Stream(self, retraining)
-
-    def _read(self, records: Source) -> Read:
-        schema = self._screening.schema
-        if isinstance(records, str | os.PathLike):
-            return read_records(Path(records), schema)
-        if isinstance(records, Mapping) or hasattr(records, "columns"):
-            raise UserError(
-                "Give a path or a list of records: [record] for one, or a data frame's "
-                'to_dict("records").'
-            )
-        rows = [values_of(x, schema, f"record {i}") for i, x in enumerate(records, start=1)]
-        values = np.array(rows, np.float32).reshape(len(rows), len(schema.columns))
-        return Read(values, None, np.arange(1, len(rows) + 1))
-
-    def _scores(self, read: Read, chances: Floats) -> Scores:
-        flagged, families = chances > 0.5, tuple(self._screening.schema.families)
-        figures = {} if read.classes is None else figures_of(flagged, read.classes, families)
-        return Scores(flagged, chances, read.lines, figures)
+        return Stream(self._file, self._screening, retraining)
 
 
 class Stream:
@@ -93,48 +73,44 @@ class Stream:
     Suspicion resets past its threshold, as in the game, but no record is held back.
     """
 
-    def __init__(self, detector: Detector, retraining: Retraining | None) -> None:
-        self._detector, self._retraining, self._level = detector, retraining, np.zeros(1)
-        strategy = detector._file.entry.strategy
-        self._frozen = strategy.detector if isinstance(strategy, OnlineDetector) else strategy
-        self._pupil = self._frozen.pupil(1) if isinstance(self._frozen, Teachable) else None
-        self._policy = self._frozen.start(Luck(0, range(1)))
-        if retraining and not self._pupil:
+    def __init__(
+        self, file: StrategyFile, screening: Screening, retraining: Retraining | None
+    ) -> None:
+        self._file, self._screening, self._retraining = file, screening, retraining
+        self._judge, self._level = Judge(file.entry.strategy, range(1)), np.zeros(1)
+        if retraining and not self._judge.pupil:
             raise UserError(
-                f"Only an actor-critic can retrain, and this is: {strategy.describe()}."
+                f"Only an actor-critic can retrain, and this is: {file.entry.strategy.describe()}."
             )
 
     @property
     def suspicion(self) -> float:
         """As a share of the threshold."""
-        return float(self._level[0] / self._detector._screening.suspicion.threshold)
+        return float(self._level[0] / self._screening.suspicion.threshold)
 
-    @torch.no_grad()
     def score(self, records: Source) -> Scores:
         """If any record cannot be read, none is judged."""
-        read, screening = self._detector._read(records), self._detector._screening
+        screening, judge = self._screening, self._judge
+        read = read_source(records, screening.schema)
         chances = np.zeros(len(read.values))
         for row, record in enumerate(read.values):
             seen = Observation(screening.features(record[None], torch.from_numpy(self._level)))
-            chances[row] = self._chance(seen)
+            chances[row] = float(judge.chances(seen))
             flagged = chances[row : row + 1] > 0.5
-            if self._retraining and self._pupil:
-                self._retraining.teach(self._pupil, seen, torch.from_numpy(flagged).long())
+            if self._retraining and judge.pupil:
+                self._retraining.teach(judge.pupil, seen, torch.from_numpy(flagged).long())
             self._level, _ = screening.suspicion.after(self._level, flagged)
-        return self._detector._scores(read, chances)
+        return _scores(read, chances, screening.schema)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the detector as it stands now to a new strategy file."""
         if os.path.lexists(path):
             raise UserError(f"{path} already exists. Give a new name.")
-        file = self._detector._file
-        strategy, now = file.entry.strategy, self._pupil.frozen(0) if self._pupil else self._frozen
-        if isinstance(strategy, OnlineDetector):
-            now = strategy.replace(detector=now)
-        entry = file.entry.replace(name=Path(path).stem, strategy=now)
-        files.write(Path(path), file._replace(entry=entry).pack())
+        entry = self._file.entry.replace(name=Path(path).stem, strategy=self._judge.frozen())
+        files.write(Path(path), self._file._replace(entry=entry).pack())
 
-    def _chance(self, seen: Observation) -> float:
-        if self._pupil:
-            return float(self._pupil.chances(seen)[0, FLAG])
-        return float(self._policy(View(lambda: seen)) == FLAG)
+
+def _scores(read: Read, chances: Floats, schema: Schema) -> Scores:
+    flagged, families = chances > 0.5, tuple(schema.families)
+    figures = {} if read.classes is None else figures_of(flagged, read.classes, families)
+    return Scores(flagged, chances, read.lines, figures)

@@ -2,7 +2,8 @@
 
 import csv
 import functools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from .parsing import parse, places_of
 from .schema import UNSEEN, Column, Schema, Values, logged
 from .table import Table
 
+# A table's path, or records: each a mapping by column, a sequence in file order, or a line.
+Source = str | os.PathLike[str] | Iterable[Mapping[str, object] | Sequence[object] | str]
+
 # It changes nothing but to clip, as every column does last.
 _CLIPPER = Column(name="")
 
@@ -31,6 +35,19 @@ class Read(NamedTuple):
     values: Values
     classes: Integers | None
     lines: Integers
+
+
+def read_source(source: Source, schema: Schema) -> Read:
+    if isinstance(source, str | os.PathLike):
+        return read_records(Path(source), schema)
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
+        raise UserError(
+            "Give a path or a list of records: [record] for one, or a data frame's "
+            'to_dict("records").'
+        )
+    rows = [values_of(x, schema, f"record {i}") for i, x in enumerate(source, start=1)]
+    values = np.array(rows, np.float32).reshape(len(rows), len(schema.columns))
+    return Read(values, None, np.arange(1, len(rows) + 1))
 
 
 def read_records(path: str | Path, schema: Schema) -> Read:

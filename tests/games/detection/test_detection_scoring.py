@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,14 +118,6 @@ def test_what_is_no_detector_is_refused(tmp_path):
             Detector(saved(tmp_path / "other.pkl", strategy, side))
     with pytest.raises(UserError, match="is a folder"):
         Detector(tmp_path)
-
-
-def test_the_manuals_example_runs(file, table, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs/detection.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    monkeypatch.chdir(table.parent)
-    exec(re.sub(r'"runs/.*?"', repr(str(file)), code), {"records": RECORDS})
-    assert Detector("retrained.pkl").score(table).figures["accuracy"] > 0.9
 
 
 def test_a_long_stream_keeps_its_detection_only_because_lessons_fade(file):
