@@ -31,7 +31,7 @@ from .network import LOGIT_SCALE, Design, Network
 from .returns import GAE, Returns
 from .segments import Segment
 from .sight import Sight
-from .team import Recall, Team, decide
+from .team import Recall, Team, decide, states_chances
 from .updates import Synchronous, Updates
 from .weights import Weights, first_weights, size_of
 
@@ -78,17 +78,14 @@ class ActorCritic(Learner, kind="ActorCritic"):
 
     def check(self, game: Game, side: Side) -> None:
         controls = self.usable(game, side)
-        for control in controls:
-            try:
-                self.design(game, side, control)
-            except SettingError as error:
-                raise UserError(
-                    f"ActorCritic cannot play the {side}: {error} To set one side alone, use its "
-                    f"scope, as in {side}/ActorCritic.influence = None."
-                ) from None
-        if isinstance(game, ExactGame) and (
-            self.lstm or self.influence or not all(x.masked for x in controls)
-        ):
+        try:
+            designs = [self.design(game, side, control) for control in controls]
+        except SettingError as error:
+            raise UserError(
+                f"ActorCritic cannot play the {side}: {error} To set one side alone, use its "
+                f"scope, as in {side}/ActorCritic.influence = None."
+            ) from None
+        if isinstance(game, ExactGame) and not all(map(states_chances, designs, controls)):
             raise UserError(
                 f"{game.name} cannot compute the exact payoffs of a random policy with memory or "
                 "influence, or that plays through a control. Play the sampled form of the game."

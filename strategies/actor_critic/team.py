@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from double_oracle.control import Control
 from double_oracle.luck import Luck
 from double_oracle.random_play import draw
 from double_oracle.spaces import Discrete
@@ -44,6 +45,11 @@ def decide(network: Network, sight: Sight, recall: Recall, luck: Luck) -> tuple[
     return choices, Recall(memory, shown)
 
 
+def states_chances(design: Design, control: Control) -> bool:
+    """Whether the observation alone sets the chances of the game's own actions."""
+    return control.masked and not design.lstm and not design.influence
+
+
 class Team(Learned, Teachable, kind="ActorCriticPolicy", configurable=False):
     """Each seat draws from its policy.
 
@@ -78,7 +84,7 @@ class Team(Learned, Teachable, kind="ActorCriticPolicy", configurable=False):
         return choose
 
     def chances(self, seen: Observation) -> Tensor | None:
-        if self.design.lstm or self.design.influence or not self.control.masked:
+        if not states_chances(self.design, self.control):
             return None
         network = self.network()
         thought, _ = network.think(Sight.of(seen, self.design.options), None)
