@@ -20,6 +20,7 @@ from double_oracle.spaces import Box, Discrete
 from double_oracle.strategy import Policy, Strategy
 
 from .choosing import ControlOracle
+from .finite import check_finite
 
 
 class Constant(Strategy, kind="Constant", configurable=False):
@@ -138,4 +139,5 @@ def _try(
             steps += int(match.live.sum())
             step = match.step({request.side: policy(match.view(request.side))})
             np.add.at(totals, owners[batch], request.rewards(step).sum(dim=1).numpy())
+    check_finite(torch.from_numpy(totals), request)
     return totals, steps

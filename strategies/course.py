@@ -18,6 +18,7 @@ from double_oracle.strategy import Strategy
 
 from .choosing import ControlOracle
 from .constant import Constant, ConstantSearch
+from .finite import check_finite
 from .learned import Learned
 
 Measured = TypeVar("Measured", bound=Learned)
@@ -130,6 +131,7 @@ def measure(policy: Measured, request: Request, luck: Luck) -> tuple[float, Meas
             made.append(choices[live][seen.turns[live]])
             rewards.append(request.rewards(match.step({request.side: control.apply(choices)})))
         scores.append(torch.stack(rewards, dim=2).sum(dim=(1, 2)))
-    choices = torch.cat(made)
+    totals, choices = torch.cat(scores), torch.cat(made)
+    check_finite(totals, request)
     habits = control.describe(choices) if len(choices) else "it never had a turn"
-    return float(torch.cat(scores).mean()), policy.replace(habits=habits)
+    return float(totals.mean()), policy.replace(habits=habits)

@@ -10,6 +10,7 @@ from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.oracle import Request
 
+from .finite import check_finite
 from .learned import Chooser
 
 
@@ -103,7 +104,9 @@ def roll_out(
         if step.truncated is not None:
             truncated |= live & step.truncated
     stacked = (torch.stack(x, dim=2) for x in (features, masks, choices, rewards, decided))
-    return Rollout._make((*stacked, lengths, truncated))
+    rollout = Rollout._make((*stacked, lengths, truncated))
+    check_finite(rollout.rewards, request)
+    return rollout
 
 
 class Replay:

@@ -1,13 +1,16 @@
 import pytest
 import torch
+from team_games import Solo
 from toy_games import DEFENDER, Relay, request_for
 
 from double_oracle.control import Direct
+from double_oracle.errors import UserError
 from double_oracle.luck import Luck
 from double_oracle.spaces import Box, Discrete, Subset
-from double_oracle.strategies import DQN, TD3
+from double_oracle.strategies import DQN, TD3, ConstantSearch
 from double_oracle.strategies.adam import Adam
 from double_oracle.strategies.agent import Brief, Progress
+from double_oracle.strategies.course import measure
 from double_oracle.strategies.experience import Replay, Transitions, roll_out
 from double_oracle.strategies.networks import Perceptrons
 
@@ -111,3 +114,27 @@ def test_td3_smooths_its_target_with_clipped_noise():
     agent.update(batch, Progress(1, 1))
     assert seen[0].std() == pytest.approx(0.2, abs=0.01)
     assert seen[0].abs().max() == 0.5
+
+
+class Broken(Solo):
+    """The second action pays NaN."""
+
+    def script(self, luck):
+        actions = yield torch.ones(1)
+        yield torch.ones(1), torch.where(actions == 1, torch.nan, 0), True
+
+
+@pytest.mark.parametrize("oracle", [ConstantSearch(), DQN(search=None, steps=64)])
+def test_a_reward_that_is_not_finite_is_blamed_on_the_game(oracle):
+    with pytest.raises(UserError, match="Broken gave a reward that is not finite"):
+        oracle.respond(request_for(Broken(), DEFENDER))
+
+
+def test_no_checkpoint_gets_a_score_that_is_not_finite():
+    agent = DQN().agent(Brief(1, Direct(action=Discrete(size=2)), None, seeded()))
+    request, luck = request_for(Broken(), DEFENDER), Luck(0, range(4))
+    agent.network.start_at(torch.tensor([0.0, 1, 0]))
+    assert measure(agent.freeze(), request, luck)[0] == 0
+    agent.network.start_at(torch.tensor([0.0, 0, 1]))
+    with pytest.raises(UserError, match="not finite"):
+        measure(agent.freeze(), request, luck)
