@@ -9,6 +9,7 @@ from double_oracle.errors import UserError
 from double_oracle.exact import ExactGame
 from double_oracle.game import Episodes, Game
 from double_oracle.luck import Luck
+from double_oracle.random_play import RandomPlay
 from double_oracle.settings import parts_of
 from double_oracle.sides import Side
 from double_oracle.spaces import Box, Discrete, Seats
@@ -17,7 +18,7 @@ from double_oracle.strategy import Strategy
 from .episodes import OnStates, OnTree
 from .rules import Rules
 from .sequence_form import behaviour, best_plan, payoffs, plan_of
-from .tabular import Tabular, Uniform
+from .tabular import Tabular
 from .tree import Tree, walk
 
 
@@ -44,7 +45,7 @@ class SampledOpenSpiel(Game, kind="SampledOpenSpiel"):
         return Seats(observation=Box(shape=(rules.features,)), action=Discrete(size=rules.actions))
 
     def opening(self, side: Side) -> Sequence[Strategy]:
-        return [Uniform()]
+        return [RandomPlay(space=Discrete(size=self.rules.actions))]
 
     def start(self, luck: Luck) -> Episodes:
         return OnStates(self.rules, luck)

@@ -42,12 +42,7 @@ class Rules:
     def name(self) -> str:
         """The same however the parameters are ordered, and whether or not defaults are written."""
         kind = self._game.get_type()
-        changed = ",".join(
-            f"{key}={value}"
-            for key, value in sorted(self._game.get_parameters().items())
-            if value != kind.parameter_specification.get(key)
-        )
-        return f"{kind.short_name}({changed})" if changed else str(kind.short_name)
+        return _spelt(kind.short_name, self._game.get_parameters(), kind.parameter_specification)
 
     def start(self) -> State:
         return self._game.new_initial_state()
@@ -79,6 +74,24 @@ def _load(text: str) -> Any:
         return pyspiel.load_game(text)
     except (RuntimeError, ValueError, IndexError) as error:
         raise UserError(f"OpenSpiel cannot load {text}: {str(error).strip()}") from None
+
+
+def _spelt(name: str, parameters: dict[str, Any], defaults: dict[str, Any]) -> str:
+    """Without defaults, in a wrapped game too: a new release of OpenSpiel may add some."""
+    changed = ",".join(
+        f"{key}={_wrapped(**value) if isinstance(value, dict) else value}"
+        for key, value in sorted(parameters.items())
+        if value != defaults.get(key)
+    )
+    return f"{name}({changed})" if changed else name
+
+
+def _wrapped(name: str, **parameters: Any) -> str:
+    """Always with brackets, since pyspiel takes a bare name for text."""
+    kinds = importlib.import_module("pyspiel").registered_games()
+    defaults = {kind.short_name: kind.parameter_specification for kind in kinds}
+    text = _spelt(name, parameters, defaults.get(name, {}))
+    return text if "(" in text else f"{text}()"
 
 
 def _problem(text: str, game: Any) -> str | None:

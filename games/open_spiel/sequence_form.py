@@ -17,7 +17,7 @@ from double_oracle.mixture import Mixture
 from double_oracle.strategy import Observation, Strategy
 
 from ..matrix.querying import chances_of
-from .tabular import Tabular, Uniform
+from .tabular import Tabular
 from .tree import InformationStates, Tree
 
 # By the strategy's id, then by tree and player. An entry dies with its strategy, before the id can
@@ -86,7 +86,7 @@ def _new_plan(tree: Tree, player: int, strategy: Strategy) -> Floats:
         plans = np.array([plan_of(tree, player, member) for member in strategy.members])
         mixed: Floats = np.average(plans, axis=0, weights=strategy.weights)
         return mixed
-    if type(strategy) is Uniform or not states.levels:
+    if not states.levels:  # The player never moves.
         return _uniform_plan(states)
     if type(strategy) is Tabular:
         plan = _realise(states, lambda rows: strategy.at(states.keys[rows]))

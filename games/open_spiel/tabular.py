@@ -1,4 +1,4 @@
-"""Strategies that give each action a probability: a table, and uniform play."""
+"""A strategy as a table of probabilities, by information state."""
 
 import hashlib
 
@@ -23,24 +23,7 @@ def key_of(last: tuple[int, int], features: NDArray[np.float32], mask: NDArray[n
     return int.from_bytes(hashlib.blake2b(seen, digest_size=8).digest()) >> 1
 
 
-class Uniform(Strategy, kind="UniformLegal", configurable=False):
-    def start(self, luck: Luck) -> Policy:
-        def act(view: View) -> Tensor:
-            mask = view.observation.mask
-            assert mask is not None
-            return draw(mask, luck.uniform(1))
-
-        return act
-
-    @property
-    def label(self) -> str:
-        return "uniform"
-
-    def describe(self) -> str:
-        return "a uniformly random legal action"
-
-
-class Tabular(Strategy, kind="Tabular", configurable=False):
+class Tabular(Strategy, kind="OpenSpielTable", configurable=False):
     """A behaviour strategy. It leaves out the information states that its own moves avoid.
 
     game: the name of the game that it was made for.

@@ -15,11 +15,13 @@ from double_oracle.config import load
 from double_oracle.control import Direct
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment
-from double_oracle.games.open_spiel import OpenSpiel, SampledOpenSpiel, Tabular, Uniform
+from double_oracle.games.open_spiel import OpenSpiel, SampledOpenSpiel
+from double_oracle.games.open_spiel.tabular import Tabular
 from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
 from double_oracle.oracle import Request
 from double_oracle.population import Population
+from double_oracle.random_play import RandomPlay
 from double_oracle.sides import Side
 from double_oracle.simulation import simulate
 from double_oracle.store.strategy_files import load_strategies
@@ -43,6 +45,10 @@ def exact(name):
     return OpenSpiel(game=name)
 
 
+def uniform(game):
+    return game.opening(DEFENDER)[0]
+
+
 def network(game, seed):
     seats = game.seats(DEFENDER)
     widths = (seats.observation.size, 16, seats.action.size)
@@ -53,8 +59,8 @@ def network(game, seed):
 def varied(game, side):
     """Uniform play, a network, and a table, the last two in a mixture of their own."""
     learned = network(game, side.player)
-    inner = Mixture.of(side, [learned, game.best_response(side, Uniform())], [0.4, 0.6])
-    return Mixture.of(side, [Uniform(), inner], [0.3, 0.7])
+    inner = Mixture.of(side, [learned, game.best_response(side, uniform(game))], [0.4, 0.6])
+    return Mixture.of(side, [uniform(game), inner], [0.3, 0.7])
 
 
 class Asked(policy.Policy):
@@ -69,7 +75,7 @@ class Asked(policy.Policy):
         legal = state.legal_actions()
         if self.table:
             return dict(self.table[state.information_state_string()])
-        if isinstance(self.strategy, Uniform):
+        if isinstance(self.strategy, RandomPlay):
             return dict.fromkeys(legal, 1 / len(legal))
         full = self.game.get_type().provides_information_state_tensor
         features = state.information_state_tensor() if full else state.observation_tensor()
@@ -165,10 +171,13 @@ def test_a_spiteful_response_leaves_the_opponent_the_least_of_any_pure_strategy(
         Tabular(game=game.name, keys=states.keys[order], weights=np.eye(3)[list(actions)])
         for actions in itertools.product(*map(np.flatnonzero, states.masks[order]))
     ]
-    payoffs = np.array([game.expected({DEFENDER: Uniform(), ATTACKER: x}) for x in pure])
+    payoffs = np.array([game.expected({DEFENDER: uniform(game), ATTACKER: x}) for x in pure])
     greedy, spiteful = (
         game.expected(
-            {DEFENDER: Uniform(), ATTACKER: game.best_response(ATTACKER, Uniform(), spiteful=x)}
+            {
+                DEFENDER: uniform(game),
+                ATTACKER: game.best_response(ATTACKER, uniform(game), spiteful=x),
+            }
         )
         for x in (False, True)
     )
@@ -190,15 +199,26 @@ def test_a_response_is_sensible_where_the_opponent_never_goes():
     assert (table["0b"], table["2b"]) == ([(0, 1), (1, 0)], [(0, 0), (1, 1)])
 
 
+class Evenly(Strategy):
+    """Uniform play that fits any game."""
+
+    def start(self, luck):
+        raise NotImplementedError
+
+    def chances(self, seen):
+        return seen.mask.double()
+
+
 def test_a_remembered_plan_belongs_to_one_strategy_side_and_game():
-    game, uniform = exact("kuhn_poker"), Uniform()
+    game, leduc = exact("kuhn_poker"), exact("leduc_poker")
+    anywhere = Evenly()
     for action, payoff in [(0, -0.5), (1, 0.5)] * 3:  # Each table may get the last one's id.
-        players = {DEFENDER: always(game, DEFENDER, action), ATTACKER: uniform}
+        players = {DEFENDER: always(game, DEFENDER, action), ATTACKER: anywhere}
         assert game.expected(players)[0] == pytest.approx(payoff)
         del players
-    both = dict.fromkeys(Side, uniform)
+    both = dict.fromkeys(Side, anywhere)
     assert game.expected(both)[0] == pytest.approx(0.125)
-    assert exact("leduc_poker").expected(both)[0] == pytest.approx(-0.078125)
+    assert leduc.expected(both)[0] == pytest.approx(-0.078125)
 
 
 class Dithering(Strategy):
@@ -215,4 +235,4 @@ def test_strategies_without_an_exact_payoff_are_refused():
         (leduc, always(leduc, DEFENDER, 0), "illegal action"),
     ]:
         with pytest.raises(UserError, match=message):
-            game.expected({DEFENDER: strategy, ATTACKER: Uniform()})
+            game.expected({DEFENDER: strategy, ATTACKER: uniform(game)})

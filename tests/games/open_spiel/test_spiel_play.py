@@ -13,7 +13,8 @@ from toy_runs import run
 from double_oracle.cli import main
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment
-from double_oracle.games.open_spiel import OpenSpiel, SampledOpenSpiel, Tabular, Uniform
+from double_oracle.games.open_spiel import OpenSpiel, SampledOpenSpiel
+from double_oracle.games.open_spiel.tabular import Tabular
 from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
 from double_oracle.oracle import Request
@@ -23,14 +24,17 @@ from double_oracle.store.strategy_files import load_strategies
 from double_oracle.strategies import DQN, BestResponse
 
 DEFENDER, ATTACKER = Side
-UNIFORM = dict.fromkeys(Side, Uniform())
 SMALL_LEDUC = "leduc_poker(suit_isomorphism=True)"
+
+
+def uniform(game):
+    return {side: game.opening(side)[0] for side in Side}
 
 
 def test_tree_and_states_show_the_same_at_every_step():
     tree, states = (
-        Match(kind(game=SMALL_LEDUC), UNIFORM, Luck(0, range(50)))
-        for kind in (OpenSpiel, SampledOpenSpiel)
+        Match(game, uniform(game), Luck(0, range(50)))
+        for game in (OpenSpiel(game=SMALL_LEDUC), SampledOpenSpiel(game=SMALL_LEDUC))
     )
     while tree.live.any():
         seen = [tree.view(side).observation for side in Side]
@@ -45,7 +49,8 @@ def test_tree_and_states_show_the_same_at_every_step():
 
 
 def test_a_player_sees_its_information_state_and_a_waiting_one_nothing():
-    match = Match(OpenSpiel(game="kuhn_poker"), UNIFORM, Luck(0, range(3000)))
+    game = OpenSpiel(game="kuhn_poker")
+    match = Match(game, uniform(game), Luck(0, range(3000)))
     rows, counts = match.view(DEFENDER).observation.features[:, 0].unique(dim=0, return_counts=True)
     start = pyspiel.load_game("kuhn_poker").new_initial_state()
     dealt = [start.child(card).child((card + 1) % 3) for card in range(3)]
@@ -57,26 +62,27 @@ def test_a_player_sees_its_information_state_and_a_waiting_one_nothing():
 def test_dqn_learns_a_game_too_large_for_the_tree():
     game = SampledOpenSpiel(game="tic_tac_toe")
     oracle = DQN(steps=12_000, search=None, episodes_at_once=64, updates_per_step=0.05)
-    opponent = Mixture.of(ATTACKER, [Uniform()], [1.0])
+    opponent = Mixture.of(ATTACKER, game.opening(ATTACKER), [1.0])
     request = Request(game=game, side=DEFENDER, opponent=opponent, seed=0)
     luck = Luck(1, range(500))
     # Moving first at random scores 0.297.
-    assert request.scores(Uniform(), luck).mean() == pytest.approx(0.297, abs=0.12)
+    assert request.scores(uniform(game)[DEFENDER], luck).mean() == pytest.approx(0.297, abs=0.12)
     assert request.scores(oracle.respond(request).strategy, luck).mean() > 0.6
 
 
 @pytest.mark.parametrize("kind", [OpenSpiel, SampledOpenSpiel])
 @pytest.mark.parametrize("action", [-1, 0, 3])
 def test_an_illegal_action_is_refused(kind, action):
-    match = Match(kind(game=SMALL_LEDUC), {ATTACKER: Uniform()}, Luck(0, range(2)))
+    game = kind(game=SMALL_LEDUC)
+    match = Match(game, uniform(game), Luck(0, range(2)))
     with pytest.raises(UserError, match="defender took an illegal action in leduc_poker"):
         match.step({DEFENDER: torch.tensor([[1], [action]])})
 
 
 def test_a_pickled_game_plays_the_same():
     game = OpenSpiel(game="kuhn_poker")
-    before = simulate(game, UNIFORM, Luck(0, range(20))).payoffs
-    after = simulate(pickle.loads(pickle.dumps(game)), UNIFORM, Luck(0, range(20))).payoffs
+    before = simulate(game, uniform(game), Luck(0, range(20))).payoffs
+    after = simulate(pickle.loads(pickle.dumps(game)), uniform(game), Luck(0, range(20))).payoffs
     assert np.array_equal(before, after)
 
 
@@ -84,7 +90,7 @@ def test_saved_strategies_fit_their_own_game_however_it_is_spelt(tmp_path):
     game, oracle = OpenSpiel(game="kuhn_poker"), BestResponse()
     run(tmp_path / "run", Experiment(game=game, defender=oracle, attacker=oracle, epochs=2))
     entries = load_strategies([tmp_path / "run"], SampledOpenSpiel(game="kuhn_poker(players=2)"))
-    table = game.best_response(DEFENDER, Uniform())
+    table = game.best_response(DEFENDER, uniform(game)[ATTACKER])
     assert table in [x.strategy for x in entries]
     other = SampledOpenSpiel(game="liars_dice(dice_sides=3)")
     with pytest.raises(UserError, match=r"kuhn_poker, not for liars_dice\(dice_sides=3\)"):
@@ -94,10 +100,31 @@ def test_saved_strategies_fit_their_own_game_however_it_is_spelt(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("misere(game=tic_tac_toe())", "misere(game=tic_tac_toe())"),
+        (
+            "turn_based_simultaneous_game(game=goofspiel(players=2,num_cards=3,imp_info=True))",
+            "turn_based_simultaneous_game(game=goofspiel(imp_info=True,num_cards=3))",
+        ),
+    ],
+)
+def test_a_wrapped_games_name_holds_no_default(text, name):
+    assert SampledOpenSpiel(game=text).name == SampledOpenSpiel(game=name).name == name
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("kuhn_poker", "62f1c6b9f5a3f2c0"), ("leduc_poker", "442e8f99f2aa4ab9")]
+)
+def test_the_fingerprints_that_saved_runs_hold(name, start):
+    assert OpenSpiel(game=name).load().startswith(start)
+
+
+@pytest.mark.parametrize(
     ("keys", "weights"), [([2, 1], [[1], [1]]), ([1, 2], [[1]]), ([1], [[0]]), ([1], [[2, -1]])]
 )
 def test_a_damaged_table_is_refused(keys, weights):
-    with pytest.raises(UserError, match="Tabular"):
+    with pytest.raises(UserError, match="OpenSpielTable"):
         Tabular(game="kuhn_poker", keys=np.array(keys), weights=np.array(weights))
 
 
