@@ -83,7 +83,9 @@ class SampledMatrix(Game, kind="SampledMatrix"):
 
     @functools.cached_property
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(repr(self._labels).encode())
+        # A plain repr would vary with Python's Unicode tables, and with NumPy for its strings.
+        labels = tuple(tuple(map(str, side)) for side in self._labels)
+        digest = hashlib.sha256(ascii(labels).encode())
         for payoffs in (self.table.payoffs.row, self.table.payoffs.column):
             digest.update((payoffs + 0.0).tobytes())  # Adding 0 turns -0 into 0.
         return digest.hexdigest()

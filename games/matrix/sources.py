@@ -75,9 +75,9 @@ class RandomMatrix(Source, kind="RandomMatrix"):
         self._check_size("rows", self.rows, self.columns)
 
     def read(self) -> LabelledGame:
-        first, second = np.random.default_rng(self.seed).uniform(
-            -1, 1, (2, self.rows, self.columns)
-        )
+        # Saved strategies name these payoffs, and NumPy keeps only its raw streams for ever.
+        bits = np.random.PCG64(self.seed).random_raw((2, self.rows, self.columns))
+        first, second = (bits >> 11) * 2.0**-52 - 1
         return LabelledGame(
             payoffs=Bimatrix(first, None if self.zero_sum else second), title="random matrix"
         )

@@ -1,6 +1,8 @@
+import hashlib
 import itertools
 import json
 import logging
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,15 @@ from double_oracle.config import load
 from double_oracle.errors import UserError
 from double_oracle.experiment import Experiment
 from double_oracle.game_files import LabelledGame
-from double_oracle.games.matrix import Blotto, GameFile, Matrix, RandomMatrix, SampledMatrix
+from double_oracle.games.matrix import (
+    Blotto,
+    GameFile,
+    Matrix,
+    RandomMatrix,
+    RockPaperScissors,
+    SampledMatrix,
+    Source,
+)
 from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
 from double_oracle.oracle import Request
@@ -186,6 +196,35 @@ def test_a_run_resumes_from_another_directory_unless_the_payoffs_changed(tmp_pat
     from_file(tmp_path / "game.json", INSPECTION | {"B": [[0, 1], [2, -2]]})
     with pytest.raises(UserError, match="data are not those"):
         RunFolder(Path(), trust=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (RockPaperScissors(), "rock-paper-scissors (95bf173c)"),
+        (Blotto(), "Blotto (a8664dfd)"),
+        (RandomMatrix(), "random matrix (d2d03cb1)"),
+        (RandomMatrix(rows=4, zero_sum=False, seed=3), "random matrix (3ece172f)"),
+    ],
+)
+def test_the_names_that_saved_strategies_hold(source, name):
+    assert Matrix(source=source).name == name
+
+
+class Labelled(Source):
+    by_numpy: bool
+
+    def read(self):
+        rows = ["caf\xe9", "\U0001fae9"]  # The second is printable only since Python 3.14.
+        rows = np.array(rows) if self.by_numpy else rows
+        return LabelledGame(payoffs=Bimatrix([[1], [2]]), rows=rows)
+
+
+@pytest.mark.parametrize("by_numpy", [False, True])
+def test_a_fingerprint_does_not_depend_on_how_labels_print(by_numpy):
+    labels = rb"(('caf\xe9', '\U0001fae9'), ('column 1',))"
+    expected = hashlib.sha256(labels + struct.pack("<4d", 1, 2, -1, -2)).hexdigest()
+    assert Matrix(source=Labelled(by_numpy=by_numpy)).load() == expected
 
 
 def test_a_strategy_for_another_matrix_is_refused_by_name(tmp_path):
