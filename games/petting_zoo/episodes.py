@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from double_oracle.errors import UserError
 from double_oracle.game import Episodes, Step
 from double_oracle.sides import Side
 from double_oracle.strategy import Observation
@@ -26,6 +27,11 @@ class Environments(Episodes):
     ) -> None:
         self._teams, self._limit, self._steps = teams, limit, 0
         self._live = {row: make() for row in range(len(seeds))}
+        if len({id(x) for x in self._live.values()}) < len(seeds):
+            raise UserError(
+                "PettingZoo.environment gave the same object twice, so episodes would disturb "
+                "each other. It must make a new environment at each call."
+            )
         # Each episode's observations and infos. Many environments refuse a seed above 32 bits.
         self._last = [x.reset(seed=seeds[row] % 2**32) for row, x in self._live.items()]
         self._truncated = np.zeros(len(seeds), bool)

@@ -123,6 +123,13 @@ def test_mistakes_are_named(change, words):
         TAG.replace(**change).load()
 
 
+def test_episodes_may_not_share_one_environment():
+    only = simple_tag.parallel_env()
+    game = TAG.replace(environment=lambda: only, arguments={})
+    with pytest.raises(do.UserError, match="the same object twice"):
+        game.start(do.Luck(0, range(2)))
+
+
 def test_double_oracle_learns_simple_adversary(tmp_path):
     small = ["Experiment.defender=None", "DQN.steps=6000", "DQN.checkpoints=1"]
     small += [f"Experiment.{x}_episodes=32" for x in ("cell", "trial")]
