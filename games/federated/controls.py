@@ -4,6 +4,7 @@ import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 
 import numpy as np
 import torch
@@ -114,7 +115,7 @@ class Menu(TacticControl, kind="Menu"):
     """Offers each of `tactics` in every combination of the `values` that it has settings for."""
 
     tactics: tuple[Tactic, ...]
-    values: Mapping[str, tuple[float, ...]]
+    values: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     def validate(self) -> None:
         if not self.tactics:

@@ -1,6 +1,6 @@
 """Labelled data, and the ways to deal it to clients."""
 
-from .base import Data
+from .base import Data as Data
 from .base import Dataset as Dataset
 from .base import Examples as Examples
 from .cifar import Cifar10
@@ -13,7 +13,6 @@ from .splits import Split as Split
 __all__ = [
     "Bias",
     "Cifar10",
-    "Data",
     "Dirichlet",
     "EmnistBalanced",
     "FashionMnist",

@@ -14,9 +14,7 @@ from double_oracle.strategies import Constant
 
 DEFENDER, ATTACKER = Side
 GAME = Federated(cells=3, malicious=50, rounds=4, attacker_sees=Headcount())
-MENU = Menu(
-    tactics=(NoAttack(), IPM(), IPM(epsilon=3), ALIE(), SignFlip(), Reversal(steps=2)), values={}
-)
+MENU = Menu(tactics=(NoAttack(), IPM(), IPM(epsilon=3), ALIE(), SignFlip(), Reversal(steps=2)))
 DIALS = Dials(tactic=IPM(), ranges={"epsilon": (0.5, 3)})
 
 

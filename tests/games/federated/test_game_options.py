@@ -137,7 +137,7 @@ def test_the_knowledge_limit():
     with pytest.raises(UserError, match=r"knowledge = 'own'.*IPM"):
         Federated(knowledge="own", attacks=[IPM()])
     with pytest.raises(UserError, match="knowledge = 'own'"):
-        Federated(knowledge="own", attacker_controls=[Menu(tactics=[IPM()], values={})])
+        Federated(knowledge="own", attacker_controls=[Menu(tactics=[IPM()])])
     attacks = [x.usual.tactic for x in Federated(knowledge="own").scripted_attacks()]
     assert {IPM(knows="own"), TrustAligned(root="guess")} <= set(attacks)
     assert {x.knowledge for x in attacks} == {"own"}

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from double_oracle.errors import UserError
-from double_oracle.games.federated.data import Data, Npz
+from double_oracle.games.federated.data import Data, Npz, SmallMnist
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 3, 5, 6), dtype=np.uint8)
 LABELS = np.arange(12) % 3
@@ -24,6 +24,10 @@ def test_features_are_standardised_by_the_training_set():
     assert data.test.inputs.tolist() == [[3, 1]]
     assert [x.dtype for x in data.train] == [torch.float32, torch.int64]
     assert data.classes == 2
+
+
+def test_the_embedded_digits_have_the_fingerprint_that_saved_runs_hold():
+    assert SmallMnist().load().fingerprint().startswith("907b6d7b3123d0ebd4852284aa4e0ec8")
 
 
 def test_many_blocks_agree_with_the_plain_formula():
