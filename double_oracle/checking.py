@@ -2,6 +2,7 @@
 
 import enum
 import math
+import os
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -130,6 +131,8 @@ def _conform_single(value: Any, wanted: type) -> Any:
                 return wanted(value)
     elif wanted is bool and isinstance(value, np.bool_):
         return bool(value)
+    elif wanted is str and isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     elif isinstance(value, wanted):
         return value
     elif issubclass(wanted, enum.StrEnum) and isinstance(value, str) and value in list(wanted):

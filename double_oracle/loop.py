@@ -85,7 +85,7 @@ class Loop:
         population = Population(trained)
         for x in self.opening:
             if all(x.strategy != defence.strategy for defence in trained):
-                population = population.plus([population.named(x.side, x.name, x.strategy)])
+                population = population.adding(x.side, x.name, x.strategy)
         return list(population.entries)
 
     def _choose_targets(self) -> dict[Side, Floats]:

@@ -46,11 +46,12 @@ class Population:
         """An entry that could join: its name is numbered if it is taken."""
         return Entry(side=side, name=unique(name, {x.name for x in self[side]}), strategy=strategy)
 
+    def adding(self, side: Side, name: str, strategy: Strategy) -> "Population":
+        return self.plus([self.named(side, name, strategy)])
+
     def including(self, side: Side, name: str, strategy: Strategy) -> "Population":
         """With this strategy added, unless an equal one is there."""
-        if strategy in self.strategies(side):
-            return self
-        return self.plus([self.named(side, name, strategy)])
+        return self if strategy in self.strategies(side) else self.adding(side, name, strategy)
 
     def joined_by(self, side: Side, strategies: Iterable[Strategy]) -> "Population":
         """Including each under its label."""
@@ -76,7 +77,7 @@ def entries_of(side: Side, strategies: Iterable[Strategy]) -> list[Entry]:
     """Each named after its label."""
     population = Population()
     for strategy in strategies:
-        population = population.plus([population.named(side, strategy.label, strategy)])
+        population = population.adding(side, strategy.label, strategy)
     return population[side]
 
 

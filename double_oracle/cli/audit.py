@@ -64,12 +64,10 @@ def _defences(
     """Each with the attackers that its own run knew, if it comes from one."""
     named = [_defence(game, text, trust) for text in texts]
     named = named or [(x.label, x, []) for x in game.opening(Side.DEFENDER)]
-    population, result = Population(), []
-    for name, strategy, known in named:
-        entry = population.named(Side.DEFENDER, name, strategy)
-        population = population.plus([entry])
-        result.append((entry, known))
-    return result
+    population = Population()
+    for name, strategy, _ in named:
+        population = population.adding(Side.DEFENDER, name, strategy)
+    return [(entry, known) for entry, (*_, known) in zip(population.entries, named, strict=True)]
 
 
 def _defence(game: Auditable, text: str, trust: bool) -> tuple[str, Strategy, list[Entry]]:

@@ -48,8 +48,6 @@ def main(arguments: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace, folder: Path | None) -> None:
     if arguments.all and arguments.selection is not None:
         raise UserError("--selection picks one equilibrium, so it cannot go with --all.")
-    if arguments.all and not arguments.time_limit > 0:
-        raise UserError(f"--time-limit must be above 0 seconds, not {arguments.time_limit}.")
     targets = set()
     for path in arguments.export or ():
         check_target(path)

@@ -15,13 +15,13 @@ from double_oracle.game import Episodes, Game, Step
 from double_oracle.game_files import LabelledGame
 from double_oracle.luck import Luck
 from double_oracle.mixture import Mixture
+from double_oracle.querying import chances_of
 from double_oracle.settings import parts_of
 from double_oracle.sides import Side
 from double_oracle.spaces import Box, Discrete, Seats
 from double_oracle.strategy import Action, Observation, Strategy
 
 from .choices import Pick, Pure, Scores
-from .querying import chances_of
 from .sources import RockPaperScissors, Source
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from double_oracle.arrays import Floats, Integers
 from double_oracle.errors import UserError
 from double_oracle.mixture import Mixture
+from double_oracle.querying import chances_of
 from double_oracle.strategy import Observation, Strategy
 
-from ..matrix.querying import chances_of
 from .tabular import Tabular
 from .tree import InformationStates, Tree
 

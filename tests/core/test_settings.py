@@ -3,6 +3,7 @@ import enum
 import math
 import pickle
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -40,6 +41,7 @@ class Holder(Settings):
         (np.float32(0.5), float, 0.5),
         (np.True_, bool, True),
         (None, Count | None, None),
+        (Path("a/b.csv"), str | None, "a/b.csv"),
         ("red", Colour, Colour.RED),
         ("a", Literal["a", "b"], "a"),
         (range(2), tuple[int, ...], (0, 1)),

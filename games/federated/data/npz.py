@@ -1,6 +1,5 @@
 """The user's own data, in one NumPy archive."""
 
-import os
 import tokenize
 import zipfile
 from pathlib import Path
@@ -16,18 +15,14 @@ KEYS = ("x_train", "y_train", "x_test", "y_test")
 
 
 class Npz(Dataset, kind="Npz"):
-    """The arrays x_train, y_train, x_test and y_test, in any form that `Data.of` takes."""
+    """The arrays x_train, y_train, x_test and y_test of a NumPy archive."""
 
     path: str
-
-    def __post_init__(self) -> None:
-        if isinstance(self.path, str | os.PathLike) and self.path:
-            self.pin_path("path")
-        super().__post_init__()
 
     def validate(self) -> None:
         if not self.path:
             self.refuse("path", "must name an .npz file.")
+        self.pin_path("path")
 
     def load(self) -> Data:
         with reading(self.path):

@@ -32,6 +32,7 @@ KRUM = ["--config", "fl_krum.gin"]
         ([*KRUM, "--strategies", "foreign.pkl"], "foreign pickle"),
         (["--resume", "taken"], "not a run folder"),
         (["--resume", "taken", "--seed", "0"], "--seed cannot go with --resume"),
+        (["solve", "taken", "--all", "--time-limit", "0"], "seconds above 0"),
         ([], "give --config"),
     ],
 )

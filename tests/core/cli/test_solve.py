@@ -141,7 +141,6 @@ def test_mistakes_are_refused_before_anything_is_written(folder, output, game, t
         ({"export": [new, old]}, "already exists"),
         ({"export": [new, new]}, "twice"),
         ({"export": [new, folder / "g.nfg"]}, "is inside the run"),
-        ({"export": [new], "all": True, "time_limit": 0}, "--time-limit must be above 0"),
         ({"export": [new], "all": True, "selection": "total"}, "cannot go with --all"),
     ]:
         with pytest.raises(UserError, match=message):
