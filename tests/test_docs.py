@@ -1,4 +1,4 @@
-"""Follows each page of the manual from top to bottom, in an empty folder and under --quick."""
+"""Follows each page of the manual from top to bottom, in an empty folder and on a tiny budget."""
 
 import re
 import shlex
@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from double_oracle import Run, load_config
 from double_oracle.cli import main
 from double_oracle.cli.arguments import parse
+from double_oracle.config import load
 from double_oracle.plugins import known_kinds
+from double_oracle.settings import Settings, settings_of
+from double_oracle.strategies.actor_critic import A3C, Synchronous
 
 ROOT = Path(__file__).parents[1]
 PAGES = {x.stem: x for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -24,18 +28,55 @@ GAMES = (
     "teams",
 )
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# These need what a test has not: another machine, a download, or a file of the reader's own.
-_ONLY_PARSED = re.compile(r"--cluster|--device|--data-dir|nsl_kdd|\.csv|\.nfg|halfcheetah")
+_FILE_NAME = re.compile(r"# (\w+\.(?:py|gin|csv))\n")
+# These need a cluster, or data sets that the reader has fetched.
+_ONLY_PARSED = {"--cluster", "--data-dir"}
+# The most for any setting of these names. With dozens of runs, even --quick costs too much.
+_BUDGETS = {
+    "rounds": 2,
+    "slots": 2,
+    "steps": 2,
+    "points": 2,
+    "checkpoints": 1,
+    "choosing_episodes": 1,
+    "cell_episodes": 2,
+    "trial_episodes": 2,
+    "final_episodes": 2,
+}
 
 
 def examples(page):
-    """(language, text) for each block of code, and ("command", words) for each command."""
+    """(language, text) for each block of code or data, and ("command", words) for each command."""
     for language, text in _BLOCK.findall(page.read_text()):
-        if language in ("python", "gin"):
+        if language in ("python", "gin", "csv"):
             yield language, text
-        for line in text.replace("\\\n", " ").splitlines() if language in ("", "sh") else ():
+        for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
             if line.startswith("python run_do.py"):
                 yield "command", shlex.split(line, comments=True)[2:]
+
+
+def shrunk(value):
+    if type(value) is tuple:
+        return tuple(map(shrunk, value))
+    if isinstance(value, A3C):
+        return Synchronous()  # Each process would import torch anew.
+    if not isinstance(value, Settings):
+        return value
+    settings = {name: shrunk(x) for name, x in settings_of(value).items()}
+    lowered = {name: min(x, _BUDGETS[name]) for name, x in settings.items() if name in _BUDGETS}
+    return value.replace(**settings | lowered)
+
+
+@pytest.fixture
+def cheaply(monkeypatch):
+    """Shrinks every experiment, and renders no picture, since no example reads one."""
+    monkeypatch.setattr(
+        "double_oracle.cli.starting.load", lambda *args, **kwargs: shrunk(load(*args, **kwargs))
+    )
+    create = Run.create
+    monkeypatch.setattr(Run, "create", lambda path, x, **kwargs: create(path, shrunk(x), **kwargs))
+    monkeypatch.setattr("double_oracle.reporting.board.Board.show", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture
@@ -43,7 +84,6 @@ def reader(elsewhere, monkeypatch):
     """A module to run Python in. What other tests and this page define does not meet."""
     (elsewhere / "examples").symlink_to(ROOT / "examples")
     monkeypatch.syspath_prepend(elsewhere)
-    monkeypatch.setattr("double_oracle.reporting.board.Board.show", lambda *_: None)
     kinds = known_kinds()
     before, examples = dict(kinds), [x.stem for x in ROOT.glob("examples/*.py")]
     held = {name: sys.modules.pop(name) for name in examples if name in sys.modules}
@@ -68,15 +108,24 @@ def quickly(words):
 
 
 @pytest.mark.parametrize("name", [name for name, x in PAGES.items() if any(examples(x))])
-def test_its_examples_run(name, reader):
+def test_its_examples_run(name, reader, cheaply):
     for language, text in examples(PAGES[name]):
         if language == "command":
             words = quickly(text)
-            assert _ONLY_PARSED.search(" ".join(words)) or main(words) == 0, words
-        elif file := re.match(r"# (\w+\.(py|gin))\n", text):
+            assert _ONLY_PARSED.intersection(words) or main(words) == 0, words
+        elif file := _FILE_NAME.match(text):
             Path(file[1]).write_text(text)
-        elif language == "python":
+        elif language == "gin":
+            Path("unnamed.gin").write_text(text)
+            load_config("unnamed.gin")
+        else:
             exec(compile(text, str(PAGES[name]), "exec"), vars(reader))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_its_blocks_name_their_language(name):
+    """Otherwise an example would be passed over."""
+    assert all(language for language, _ in _BLOCK.findall(PAGES[name].read_text()))
 
 
 @pytest.mark.parametrize("name", PAGES)
