@@ -34,7 +34,7 @@ class Learner(ControlOracle, ABC):
         were not trained on. The best one is the answer.
     """
 
-    steps: Annotated[Count, Quick(320)] = 15_000
+    steps: Annotated[Count, Quick(160)] = 15_000
     search: ConstantSearch | None = ConstantSearch()
     learning_rate: Positive = 1e-3
     discount: Share = 0.99

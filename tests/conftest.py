@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -12,11 +13,23 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left to make test-all")
+    config.addinivalue_line(
+        "markers", "pictures: renders TensorBoard's pictures, as a user's run does"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--everything"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A hook, so that it also covers the runs that shared fixtures make."""
+    from unrendered import unrendered
+
+    with contextlib.nullcontext() if item.get_closest_marker("pictures") else unrendered():
+        return (yield)
 
 
 @pytest.fixture

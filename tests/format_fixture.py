@@ -12,8 +12,11 @@ FOLDER = Path(__file__).parent / f"data/format-{FORMAT}"
 RUNS = {
     "federated": "fl_krum TD3.search=None DQN.search=None TD3.hidden=[4] DQN.hidden=[4] "
     "Federated.defences=[@Clipped()] Clipped.norm=0.2 Krum.keep=6",
-    "graph": "attack_graph mixed_oracles DQN.hidden=[4] AttackGraph.steps=3",
+    "graph": "attack_graph mixed_oracles DQN.hidden=[4] AttackGraph.steps=3 "
+    "RandomGraph.nodes=4 RandomGraph.edges=4 RandomGraph.roots=1 RandomGraph.targets=1",
     "team": "gate synchronous DenseEncoder.hidden=[4]",
+    "detection": "detection detection_online DQN.hidden=[4] Detection.slots=4 "
+    "ProtocolEncoder.hidden=[2] ProtocolEncoder.width=2",
     "study": "matrix",
 }
 

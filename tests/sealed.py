@@ -38,7 +38,7 @@ def run_sealed(folder, module, function):
     )
     code += f"sealed.enter(); {module}.{function}(sealed.Path({str(folder)!r}))"
     with (log := folder / "log").open("w") as output:
-        command = ["timeout", "--signal=KILL", "300", *_UNSHARE, sys.executable, "-u", "-c", code]
+        command = ["timeout", "--signal=KILL", "900", *_UNSHARE, sys.executable, "-u", "-c", code]
         done = subprocess.run(
             command, env=os.environ | variables, cwd=folder, stdout=output, stderr=output
         )

@@ -17,6 +17,7 @@ import psutil
 import pytest
 from toy_jobs import Call, die, echo, results_of
 from toy_runs import timeless
+from unrendered import unrendered
 
 from double_oracle.cli import main
 from double_oracle.errors import UserError
@@ -77,6 +78,7 @@ def three_nodes(folder):
     flags = ["--config=fl_krum", "--quick", f"--import={private / 'mine.py'}"]
     settings = ["Classification.data=@Npz()", f"Npz.path='{private / 'data.npz'}'"]
     settings += ["Federated.defences=[@own_rule()]", "Experiment.candidates=2"]
+    settings += ["Federated.rounds=3", "TD3.steps=24", "DQN.steps=24", "ConstantSearch.points=2"]
     flags += [f"--set={x}" for x in settings]
 
     assert main([*flags, "--workers=2", f"--out={private / 'pool'}"]) == 0
@@ -172,6 +174,7 @@ def a3c_and_sigterm(folder):
     assert summary(run)["history"][1]["responses"]["defender"]["admitted"]
 
 
+@unrendered()
 def full_disk(folder):
     """Each attempt has a little more room than the last, so the disk fills at many points."""
     flags = ["--config=blotto", "--epochs=3", "--workers=1"]

@@ -8,6 +8,8 @@ import double_oracle as do
 from double_oracle.games.matrix import Matrix, RandomMatrix
 from double_oracle.strategies import BestResponse
 
+pytestmark = pytest.mark.pictures
+
 
 class Wide(Matrix):
     def opening(self, side):
@@ -28,7 +30,9 @@ def shows_the_equilibrium(table, run):
         zip(*(run.summary[x]["defender"] for x in ("strategies", "equilibrium")), strict=True)
     )
     table.wait_for()
-    rows = [row.split("\t") for row in table.locator("tbody tr").all_inner_texts()]
+    rows = table.locator("tbody tr").evaluate_all(
+        "x => x.map(y => [...y.cells].map(z => z.innerText))"
+    )
     shown = {name: float(weight.strip("<%")) / 100 for weight, name, _ in rows}
     assert len(shown) == 30
     assert 5 < np.count_nonzero(list(weights.values())) < 30

@@ -10,6 +10,8 @@ from double_oracle.cli import main
 from double_oracle.config import load, shipped_configs
 from double_oracle.experiment import Experiment
 
+pytestmark = pytest.mark.pictures
+
 ONE_FOR_EACH_GAME = (
     *("fl_krum", "fed_rl", "attack_graph", "harvest_influence", "cleanup_influence", "gate"),
     *("detection", "matrix", "kuhn_poker", "mpe_adversary"),

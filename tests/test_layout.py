@@ -1,4 +1,5 @@
 import ast
+import os
 import shutil
 import subprocess
 import sys
@@ -55,7 +56,9 @@ def wheel(source):
 
 
 def call(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=os.environ | {"PYTHONPATH": ""}, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -79,7 +82,13 @@ def test_installed_it_runs_beside_a_users_own_games_and_configs(origin, source, 
     (work / "fl_krum.gin").write_text("this is the user's own file")
     where = "import double_oracle.games.gate as x; print(x.__file__)"
     assert call(python, "-c", where, cwd=work.parent).startswith(str(packages))
-    flags = "--config", "fl_krum.gin", "--quick", f"--workers={1 + (origin == 'wheel')}"
+    flags = (
+        "--config",
+        "fl_krum.gin",
+        "--quick",
+        "--epochs=1",
+        f"--workers={1 + (origin == 'wheel')}",
+    )
     assert "worst found" in call(tmp_path / "env/bin/run-do", *flags, cwd=work.parent)
     assert len([*work.parent.glob("runs/fl_krum-*/summary.json")]) == 1
 

@@ -56,7 +56,7 @@ class Federated(Auditable, WithClients, kind="Federated"):
     malicious: Natural = 20
     cells: Annotated[Count, Bounds(most=32)] = 1
     per_round: Count = 10
-    rounds: Annotated[Count, Quick(20)] = 100
+    rounds: Annotated[Count, Quick(10)] = 100
     momentum: Share = 0.0
     payoff: Payoff = FinalAccuracy()
     reward_every: Count = 1

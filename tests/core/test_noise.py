@@ -12,6 +12,7 @@ from double_oracle.statistics import regret_of
 from double_oracle.store.folder import RunFolder
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_the_truth_without_being_idle():
     make = functools.partial(random_game, size=3)
     value, regret = coverage(make, Even(), 16, trials=200, resamples=40, shared=0.3)

@@ -17,6 +17,8 @@ from double_oracle.experiment import Experiment
 
 PROGRAM = [sys.executable, str(Path(__file__).parents[3] / "run_do.py")]
 QUICK = ["--config", "fl_krum.gin", "--quick", "--epochs", "3", "--seed", "4"]
+SHORT = ["Federated.rounds=4", "TD3.steps=64", "DQN.steps=64", "ConstantSearch.points=3"]
+QUICK += [f"--set={x}" for x in SHORT]
 
 
 def summary(path):
@@ -45,7 +47,7 @@ def test_one_worker_two_workers_and_a_killed_run_agree(tmp_path, capsys):
     assert "\x1b" not in printed
     assert (printed.count("--quick cuts"), summary(one)["quick"]) == (2, True)
     assert load(Experiment, [one / "config.gin"]) == load(
-        Experiment, ["fl_krum"], flags={"epochs": 3, "seed": 4}, quick=True
+        Experiment, ["fl_krum"], bindings=SHORT, flags={"epochs": 3, "seed": 4}, quick=True
     )
 
     assert main([*QUICK, "--workers", "2", "--out", str(two)]) == 0

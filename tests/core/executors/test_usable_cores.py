@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,5 +38,5 @@ def test_the_tightest_limit_wins(tmp_path, monkeypatch, membership, files, expec
 @pytest.mark.parametrize(("cores", "workers", "size"), [(3, None, 3), (64, None, 8), (2, 12, 12)])
 def test_only_the_default_size_is_capped(monkeypatch, cores, workers, size):
     monkeypatch.setattr(executors, "usable_cores", lambda: cores)
-    monkeypatch.setattr(executors, "Pool", lambda shared, size, timeout: size)
-    assert executors.open_executor(None, workers) == size
+    monkeypatch.setattr(executors, "Pool", lambda shared, size, timeout: SimpleNamespace(size=size))
+    assert executors.open_executor(None, workers).size == size

@@ -36,6 +36,7 @@ def test_identical_clients_sit_at_the_floor_and_similarity_falls_with_the_spread
     assert (np.diff([x["similarity"] for x in found]) < -0.05).all()
 
 
+@pytest.mark.pictures
 def test_the_files_agree_with_each_other_and_with_the_terminal(measure, capsys):
     found = measure(*POINT)["states"]
     arrays, matrix = (

@@ -19,6 +19,8 @@ from tensorboard.util.tensor_util import make_ndarray
 from double_oracle.reporting import board
 from double_oracle.reporting.board import Board
 
+pytestmark = pytest.mark.pictures
+
 
 @pytest.fixture
 def few_pictures(monkeypatch):

@@ -7,6 +7,8 @@ import toy_records as toy
 from double_oracle.reporting import charts, drawing, events, heat_map
 from double_oracle.sides import Side
 
+pytestmark = pytest.mark.pictures
+
 
 def texts(items):
     return [item.get_text() for item in items]

@@ -12,7 +12,10 @@ def events_of(folder):
     return EventAccumulator(str(folder)).Reload()
 
 
-@pytest.mark.parametrize(("game", "script"), [("harvest", "restrained"), ("cleanup", "cleaner")])
+@pytest.mark.parametrize(
+    ("game", "script"),
+    [("harvest", "restrained"), pytest.param("cleanup", "cleaner", marks=pytest.mark.slow)],
+)
 def test_a_run_resumes_and_shows_scripts_measures_influence_and_an_episode(game, script, tmp_path):
     run, whole = tmp_path / "run", tmp_path / "whole"
     assert main([f"--config={game}_influence", *QUICK, "--epochs=1", f"--out={run}"]) == 0

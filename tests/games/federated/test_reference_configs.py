@@ -8,9 +8,11 @@ from double_oracle.luck import Luck
 from double_oracle.sides import Side
 
 WEIGHTS = {"mnist": 710_218, "emnist": 714_991, "cifar": 11_173_962}
-NAMES = [f"{data}_{rule}" for data in WEIGHTS for rule in ("krum", "clipped_median", "fltrust")][
-    :-1
-]
+NAMES = [
+    pytest.param(f"{data}_{rule}", marks=[pytest.mark.slow] * (data == "cifar"))
+    for data in WEIGHTS
+    for rule in ("krum", "clipped_median", "fltrust")
+][:-1]
 
 
 @pytest.mark.skipif(

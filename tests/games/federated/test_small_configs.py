@@ -5,6 +5,7 @@ import pytest
 from double_oracle.cli import main
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("configs", "opening"),
     [

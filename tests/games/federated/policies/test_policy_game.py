@@ -56,7 +56,7 @@ def test_unattacked_clients_learn_most_of_what_can_be_learned_in_every_episode()
     assert ((shares > 0.75) & (shares < 1)).all()
 
 
-@pytest.mark.parametrize("target", [0.002, 0.02])
+@pytest.mark.parametrize("target", [pytest.param(0.002, marks=pytest.mark.slow), 0.02])
 @pytest.mark.parametrize("kind", ["local", "global"])
 def test_each_penalty_holds_its_divergence_near_its_target(kind, target):
     off = "sigma" if kind == "local" else "beta"
@@ -178,7 +178,13 @@ def test_what_belongs_to_another_task_is_refused(build, words):
         build()
 
 
-@pytest.mark.parametrize("config", ["fed_rl", "fed_rl_reacher", "fed_rl_halfcheetah"])
+@pytest.mark.parametrize(
+    "config",
+    [
+        "fed_rl",
+        *(pytest.param(f"fed_rl_{x}", marks=pytest.mark.slow) for x in ("reacher", "halfcheetah")),
+    ],
+)
 def test_a_config_runs_and_reports_rejections(config, tmp_path, capsys):
     if config != "fed_rl":
         pytest.importorskip("mujoco", reason="the mujoco extra is not installed")
