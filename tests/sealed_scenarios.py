@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 import psutil
 import pytest
-from toy_jobs import Call, die, echo, results_of
+from toy_jobs import Call, die, echo, failures_spare_other_lanes, results_of
 from toy_runs import timeless
 from unrendered import unrendered
 
@@ -119,7 +119,9 @@ def private_cluster(folder):
 
     signal.signal(signal.SIGTERM, handler)
     weights = np.arange(100_000.0)
-    with open_executor({"name": "game"}, 2, cluster="local", job_timeout=8) as executor:
+    with open_executor(
+        {"name": "game", 0: "a lane's"}, 2, cluster="local", job_timeout=8
+    ) as executor:
         assert (executor.workers, signal.getsignal(signal.SIGTERM)) == (2, handler)
         assert results_of(executor, [echo(n) for n in range(50)]) == list(range(50))
         assert results_of(executor, [Call(lambda _: 1, cores=64)]) == [1]
@@ -146,8 +148,7 @@ def private_cluster(folder):
             results_of(executor, [Call(refuse)])
         faults = [once("died", die), once("hung", lambda: sum(range(10**15)))]
         assert results_of(executor, faults) == ["game", "game"]
-        with pytest.raises(JobError, match="'glutton' lost its worker 3 times"):
-            results_of(executor, [Call(die, name="glutton")])
+        failures_spare_other_lanes(executor)
     with pytest.raises(RuntimeError, match="closed"):
         results_of(executor, [echo(0)])
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -1,6 +1,7 @@
 """Jobs for testing executors, in a module that workers can import."""
 
 import dataclasses
+import functools
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import double_oracle
+from double_oracle.executors import JobError
+from double_oracle.executors.lanes import share
 
 PATIENCE = 60  # Seconds; reached only when a test fails.
 
@@ -61,6 +64,33 @@ def is_running(pid: int) -> bool:
 
 def die(_: object = None) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def failures_spare_other_lanes(executor: Any) -> None:
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    jobs = {
+        "lost its worker 3 times": Call(die),
+        "first": echo("first"),
+        "could not be loaded": echo(Unloadable()),
+        "gave a result that cannot be loaded": Call(lambda _: Unloadable()),
+        "second": echo("second"),
+        "cannot be sent to a worker": echo(x for x in "ab"),
+    }
+    ends = {}
+
+    def task(name, lane):
+        try:
+            ends[name] = results_of(lane, [echo(0), jobs[name], echo(0)])[1]
+        except JobError as error:
+            ends[name] = str(error)
+
+    for names in (jobs, ["cannot be sent to a worker"]):
+        ends.clear()
+        share(executor, [(0, functools.partial(task, name)) for name in names])
+        assert all(name in ends[name] for name in names), ends
 
 
 def hang_with_a_child(folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from double_oracle.errors import UserError
 from double_oracle.executors import classes, pickling
-from double_oracle.executors.batch import Job, T, failure_of
+from double_oracle.executors.batch import Batch, T, failure_of
 from double_oracle.executors.threads import one_thread
 
 # What a message held, or what kept it from loading.
@@ -44,15 +44,17 @@ def answer(name: str, shared: Loaded, job: Loaded) -> bytes:
         return _report(name, error, "gave a result that cannot be sent back")
 
 
-def result_of(job: Job[T], message: bytes | bytearray) -> T:
-    result: T
+def settle(batch: Batch[T], number: int, message: bytes | bytearray) -> list[tuple[int, T]]:
+    """Takes an answered job from the batch. Gives its number and result, unless it failed."""
+    job = batch.jobs.pop(number)
     try:
         result, failure = pickling.loads(message)
     except Exception as error:
-        raise failure_of(job.name, error, "gave a result that cannot be loaded") from None
-    if failure:
-        raise failure
-    return result
+        result, failure = None, failure_of(job.name, error, "gave a result that cannot be loaded")
+    if not failure:
+        return [(number, result)]
+    batch.fail(number, failure)
+    return []
 
 
 def _report(name: str, error: BaseException, what: str) -> bytes:

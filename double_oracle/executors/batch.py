@@ -66,10 +66,16 @@ class Batch(Generic[T]):
             self.waiting.remove(number)
             del self.jobs[number]
 
+    def fail(self, number: int, error: Exception) -> None:
+        """This job will give no result. That ends the batch, unless a subclass spares the rest."""
+        raise error
+
     def lost(self, number: int, fate: str) -> None:
         """Its worker has died, as `fate` says. It goes first again, if it has attempts left."""
         self._deaths[number] += 1
-        if self._deaths[number] == ATTEMPTS:
-            name = self.jobs[number].name
-            raise JobError(f"Job '{name}' lost its worker {ATTEMPTS} times. The last one {fate}.")
-        self.waiting.appendleft(number)
+        if self._deaths[number] < ATTEMPTS:
+            self.waiting.appendleft(number)
+            return
+        name = self.jobs.pop(number).name
+        words = f"Job '{name}' lost its worker {ATTEMPTS} times. The last one {fate}."
+        self.fail(number, JobError(words))

@@ -11,12 +11,11 @@ import double_oracle
 from double_oracle.devices import check_name
 from double_oracle.errors import UserError
 from double_oracle.executors import pickling, ray_task
-from double_oracle.executors.answers import result_of, shared_message
+from double_oracle.executors.answers import settle, shared_message
 from double_oracle.executors.base import Executor
-from double_oracle.executors.batch import Batch, Job, T, failure_of
+from double_oracle.executors.batch import Batch, Job, JobError, T, failure_of
 from double_oracle.executors.importable import installed_only
 from double_oracle.executors.ray_start import connected
-from double_oracle.executors.ray_task import Parcel
 from double_oracle.executors.watchdog import overdue
 
 # Bytes. A smaller array travels within its job.
@@ -25,6 +24,8 @@ _STORED_FROM = 8192
 _KEPT_STAGES = 50
 # Jobs in flight for each core, so that none waits for the driver.
 _AHEAD = 4
+# Seconds between counts of the nodes, which may join and leave at any time.
+_RECOUNT = 5
 
 
 class Cluster(Executor):
@@ -48,25 +49,33 @@ class Cluster(Executor):
         with contextlib.ExitStack() as stack:
             self._ray = ray = stack.enter_context(connected(address, cores))
             # Ray would retry a task that ran out of memory for ever.
-            # It would also give each job on a GPU a new process, which loads the data anew.
-            self._task = ray.remote(max_retries=0, max_calls=0, num_gpus=gpus)(ray_task.run)
-            if gpus and not self._cores():
+            # On a GPU it would give each job a new process, which loads the data anew. A process
+            # keeps the first GPU that it is given, so that is spared only where there is no choice.
+            calls = int(any(x.get("GPU", 0) > 1 for x in self._nodes()) and gpus)
+            self._task = ray.remote(max_retries=0, max_calls=calls, num_gpus=gpus)(ray_task.run)
+            self._count()
+            if gpus and not self._cores:
                 raise UserError("The device cuda is missing: no node of the cluster has a GPU.")
             self._shared = ray.put(message)
-            self.workers = max(1, sum(self._cores()))
             self._leave = stack.pop_all().close
 
     def work(self, batch: Batch[T]) -> Iterator[tuple[int, T]]:
         self._check_open()
         self._cancel(self._running)
         self._running = {}
-        running, cores, before = self._running, self._cores(), self._stage
+        running, before = self._running, self._stage
         try:
             while batch.waiting or running:
                 self._enter(before + batch.additions)
-                while batch.waiting and len(running) < _AHEAD * max(1, sum(cores)):
+                if time.monotonic() > self._counted + _RECOUNT:
+                    self._count()
+                while batch.waiting and len(running) < _AHEAD * self.workers:
                     number = batch.waiting.popleft()
-                    running[self._submit(batch.jobs[number], max(cores, default=1))] = number
+                    try:
+                        running[self._submit(batch.jobs[number])] = number
+                    except JobError as error:
+                        del batch.jobs[number]
+                        batch.fail(number, error)
                 # Ray would turn what a signal's handler raises during its wait into Ctrl-C.
                 if not (ready := self._ray.wait(list(running), timeout=0)[0]):
                     time.sleep(0.005)
@@ -76,10 +85,10 @@ class Cluster(Executor):
                         answer = self._ray.get(task)
                     except self._ray.exceptions.RayError as error:
                         _refuse_unfit_node(error)
+                        self._count()
                         batch.lost(number, self._fate(error))
-                        cores = self._cores()
                         continue
-                    yield number, result_of(batch.jobs.pop(number), answer)
+                    yield from settle(batch, number, answer)
                     self._check_open()
                     if (batch.waiting or running) and running is not self._running:
                         raise RuntimeError("A later batch of jobs has replaced this one.")
@@ -100,23 +109,27 @@ class Cluster(Executor):
             self._stage = stage
             self._stored = {k: x for k, x in self._stored.items() if stage - x[1] <= _KEPT_STAGES}
 
-    def _cores(self) -> list[int]:
-        """Of each living node that has the device."""
+    def _nodes(self) -> list[dict[str, float]]:
+        """The resources of each living node that has the device."""
         nodes = [x["Resources"] for x in self._ray.nodes() if x["Alive"]]
-        return [int(x.get("CPU", 0)) for x in nodes if self.device == "cpu" or x.get("GPU")]
+        return [x for x in nodes if self.device == "cpu" or x.get("GPU")]
 
-    def _submit(self, job: Job[Any], most_cores: int) -> Any:
+    def _count(self) -> None:
+        self._cores = [int(x.get("CPU", 0)) for x in self._nodes()]
+        self.workers, self._counted = max(1, sum(self._cores)), time.monotonic()
+
+    def _submit(self, job: Job[Any]) -> Any:
         buffers: list[pickle.PickleBuffer] = []
         try:
             with installed_only():
                 message = pickling.dumps(job, set(), pickling.Aside(buffers, _STORED_FROM))
         except Exception as error:
             raise failure_of(job.name, error, "cannot be sent to a worker") from None
-        parcel = Parcel(message, [self._store(x) for x in buffers])
         # A job that asked for more than any node has would wait for ever.
-        task = self._task.options(num_cpus=max(1, min(job.cores, most_cores)), name=job.name)
+        cores = max(1, min(job.cores, max(self._cores, default=1)))
+        task, arrays = self._task.options(num_cpus=cores, name=job.name), map(self._store, buffers)
         version = double_oracle.__version__
-        return task.remote(job.name, version, [self._shared], parcel, self._timeout)
+        return task.remote(job.name, version, [self._shared], self._timeout, message, *arrays)
 
     def _store(self, buffer: pickle.PickleBuffer) -> Any:
         key = hashlib.blake2b(buffer.raw(), digest_size=16).digest()

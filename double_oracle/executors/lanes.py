@@ -16,34 +16,49 @@ from double_oracle.executors.batch import Batch, Job, T, failure_of
 
 # A job's result, or the exception that it stands for.
 _Outcome = tuple[Any, Exception | None]
+_Task = tuple[int, Callable[[Executor], None]]
 
 
-def share(executor: Executor, tasks: Iterable[tuple[int, Callable[[Executor], None]]]) -> None:
+def share(executor: Executor, tasks: Iterable[_Task]) -> None:
     """Does the tasks in order, as many at once as there are workers.
 
     executor: opened with a sequence of shared objects.
     tasks: each names the place of the object that its jobs receive, and is given an executor of
-        its own. A job's exception is raised in its task alone.
+        its own. A job's failure is raised in its task alone.
     """
-    batch, remaining, lanes = Batch[_Outcome](), iter(tasks), list[_Lane]()
+    batch = _Common(executor, tasks)
+    try:
+        batch.fill()
+        for number, outcome in executor.work(batch):
+            batch.deliver(number, outcome)
+    finally:
+        for lane in batch.lanes:
+            lane.task.throw()
 
-    def fill() -> None:
-        lanes[:] = [lane for lane in lanes if not lane.task.dead]
-        while len(lanes) < executor.workers and (task := next(remaining, None)):
-            lanes.append(lane := _Lane(executor, batch, *task))
+
+class _Common(Batch[_Outcome]):
+    """The jobs of all the lanes."""
+
+    def __init__(self, executor: Executor, tasks: Iterable[_Task]) -> None:
+        super().__init__()
+        self.lanes: list[_Lane] = []
+        self._executor, self._remaining = executor, iter(tasks)
+
+    def fill(self) -> None:
+        self.lanes = [lane for lane in self.lanes if not lane.task.dead]
+        while len(self.lanes) < self._executor.workers and (task := next(self._remaining, None)):
+            self.lanes.append(lane := _Lane(self._executor, self, *task))
             lane.task.switch(lane)
             if lane.task.dead:
-                lanes.pop()
+                self.lanes.pop()
 
-    try:
-        fill()
-        for number, outcome in executor.work(batch):
-            for lane in [x for x in lanes if number in x.numbers]:
-                lane.task.switch(number, outcome)
-            fill()
-    finally:
-        for lane in lanes:
-            lane.task.throw()
+    def deliver(self, number: int, outcome: _Outcome) -> None:
+        for lane in [x for x in self.lanes if number in x.numbers]:
+            lane.task.switch(number, outcome)
+        self.fill()
+
+    def fail(self, number: int, error: Exception) -> None:
+        self.deliver(number, (None, error))
 
 
 class _Lane(Executor):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from double_oracle.executors.answers import result_of, shared_message
+from double_oracle.executors.answers import settle, shared_message
 from double_oracle.executors.base import Executor
 from double_oracle.executors.batch import Batch, T, failure_of
 from double_oracle.executors.worker import Answers, Worker
@@ -43,6 +43,8 @@ class Pool(Executor):
         try:
             while running or batch.waiting:
                 self._start_what_fits(batch, answers)
+                if not running:
+                    break
                 worker, answer = _next_of(answers, running)
                 self._check_open()
                 number = running.pop(worker)
@@ -50,10 +52,10 @@ class Pool(Executor):
                     worker.stop()
                     batch.lost(number, worker.fate)
                     continue
-                result = result_of(batch.jobs.pop(number), answer)
+                results = settle(batch, number, answer)
                 # Before yielding, so that the workers are busy while the caller saves the result.
                 self._start_what_fits(batch, answers)
-                yield number, result
+                yield from results
                 if (running or batch.waiting) and running is not self._running:
                     raise RuntimeError("A later batch of jobs has replaced this one.")
         finally:
@@ -76,11 +78,17 @@ class Pool(Executor):
             if self._running and cores > len(self._workers):
                 return
             worker = self._idle_worker()
-            self._running[worker] = waiting.popleft()
+            self._running[worker] = number = waiting.popleft()
             try:
                 worker.submit(job, answers, self._timeout)
             except Exception as error:
-                raise failure_of(job.name, error, "cannot be sent to a worker") from None
+                failure = failure_of(job.name, error, "cannot be sent to a worker")
+            else:
+                continue
+            # It would be taken to know the classes in a message that it never got.
+            worker.stop()
+            del self._running[worker], jobs[number]
+            batch.fail(number, failure)
 
     def _idle_worker(self) -> Worker:
         idle = [worker for worker in self._workers if worker not in self._running]

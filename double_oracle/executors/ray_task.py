@@ -2,8 +2,7 @@
 
 import faulthandler
 import sys
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import double_oracle
 from double_oracle.executors.answers import Loaded, answer, load
@@ -12,15 +11,13 @@ from double_oracle.executors.answers import Loaded, answer, load
 _HELD: dict[str, Loaded] = {}
 
 
-class Parcel(NamedTuple):
-    """A pickle, and references to its large arrays, which lie in the object store."""
+def run(
+    name: str, version: str, shared: list[Any], timeout: float | None, job: bytes, *arrays: bytes
+) -> bytes:
+    """shared: a reference to its pickle. It is in a list, or Ray would fetch it for every job.
 
-    message: bytes
-    arrays: Sequence[Any]
-
-
-def run(name: str, version: str, shared: list[Any], job: Parcel, timeout: float | None) -> bytes:
-    """shared: a reference to its pickle. It is in a list, or Ray would fetch it for every job."""
+    job, arrays: a pickle, and its large arrays, which Ray has fetched from the object store.
+    """
     import ray
 
     if version != double_oracle.__version__:
@@ -28,8 +25,8 @@ def run(name: str, version: str, shared: list[Any], job: Parcel, timeout: float 
     if (key := shared[0].hex()) not in _HELD:
         _HELD.clear()
         _HELD[key] = load(ray.get(shared[0]))
-    # Copies, because the store's memory is read-only.
-    loaded = load(job.message, [bytearray(x) for x in ray.get(list(job.arrays))])
+    # Copies, because bytes are read-only.
+    loaded = load(job, [bytearray(x) for x in arrays])
     if timeout is not None:
         # It needs no interpreter lock, and shows where the job hung.
         faulthandler.dump_traceback_later(timeout, exit=True, file=sys.__stderr__ or 2)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import scipy.stats
 from toy_games import Table
-from toy_jobs import Call, echo
+from toy_jobs import Call, echo, failures_spare_other_lanes
 from toy_runs import timeless
 
 from double_oracle.cli import main
@@ -183,3 +183,8 @@ def test_two_tasks_of_one_job_each_keep_two_workers_busy(tmp_path):
         share(executor, [(0, task), (1, task), (0, task)])
     assert sorted(x for x in found if isinstance(x, tuple)) == [("sign-a", 2)] * 2 + [("sign-b", 2)]
     assert found.count({0: 0, 1: 1, 2: 2}) == 3
+
+
+def test_a_job_that_dies_or_cannot_travel_stops_only_its_own_run():
+    with open_executor([None], 2) as executor:
+        failures_spare_other_lanes(executor)
