@@ -1,6 +1,7 @@
 """manifest.json, which is written last: what it lists is the run, and anything else is not."""
 
 import importlib
+import json
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from double_oracle.store.pickles import FORMAT, Packed, check_format
 
 NAME = "manifest.json"
 CONFIG = "config.gin"
+_OWN = "own_checksum"
 
 
 class Manifest(Settings):
@@ -68,6 +70,8 @@ class Manifest(Settings):
             raise UserError(f"{folder} is not a run folder: {problem}.")
         data = files.read_json(path)
         check_format(path, data.get("format"))
+        if data.pop(_OWN, None) != _checksum(data):
+            raise UserError(f"{path} is damaged: it has changed since the run wrote it.")
         try:
             return cls(**data)
         except (UserError, TypeError) as error:
@@ -91,11 +95,17 @@ class Manifest(Settings):
         ]
 
     def write(self, folder: Path) -> None:
-        files.write(folder / NAME, files.as_json(settings_of(self)))
+        data = settings_of(self)
+        files.write(folder / NAME, files.as_json(data | {_OWN: _checksum(data)}))
 
     def open(self, folder: Path, name: str, holds: str) -> Packed:
         """One of the listed files, checked against its checksum."""
         return Packed(folder / name, files.read(folder / name, self.checksums[name]), holds)
+
+
+def _checksum(data: Mapping[str, object]) -> str:
+    """Of the values alone, so that an editor may change the layout and the line ends."""
+    return files.checksum(json.dumps(data, sort_keys=True).encode())
 
 
 def installed_versions() -> dict[str, str]:

@@ -12,6 +12,7 @@ from toy_runs import finish, result, run, timeless, toy_experiment
 from double_oracle.errors import UserError
 from double_oracle.jobs import Play, Train
 from double_oracle.store.folder import RunFolder
+from double_oracle.store.manifest import Manifest
 from double_oracle.store.saved import Setup
 
 EXPERIMENT = toy_experiment(Table(noise=0.1), epochs=2)
@@ -101,12 +102,29 @@ def test_a_damaged_file_is_named(copy, name):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 99}, "format 99"), ({"data": "other"}, "data are not those")],
+    [
+        ({"format": 99}, "format 99"),
+        ({"epoch_limit": 3}, "manifest.json is damaged"),
+        ({"data": "other"}, "manifest.json is damaged"),
+    ],
 )
-def test_a_newer_format_and_other_data_are_refused(copy, change, message):
+def test_a_newer_or_changed_manifest_is_refused(copy, change, message):
     path = copy / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(UserError, match=message):
+        RunFolder(copy, trust=False)
+
+
+def test_a_manifest_saved_again_by_an_editor_is_the_same(copy):
+    path, before = copy / "manifest.json", Manifest.read(copy)
+    text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert Manifest.read(copy) == before
+
+
+def test_other_data_are_refused(copy):
+    Manifest.read(copy).replace(data="other").write(copy)
+    with pytest.raises(UserError, match="data are not those"):
         RunFolder(copy, trust=False)
 
 
