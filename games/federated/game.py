@@ -114,7 +114,7 @@ class Federated(Auditable, WithClients, kind="Federated"):
     @functools.cached_property
     def _placed(self) -> dict[str, Federation]:
         """By device, so that a worker copies the data there only once."""
-        return {}
+        return _Unsent()
 
     def seats(self, side: Side) -> Seats:
         if side is Side.DEFENDER:
@@ -256,3 +256,10 @@ class Federated(Auditable, WithClients, kind="Federated"):
                 f"= 'own' allows only the attacker's own data, but this attack uses more: "
                 f"{tactic.describe()}. Limit the attack, or set knowledge = 'all'.",
             )
+
+
+class _Unsent(dict[str, Federation]):
+    """It pickles as empty, so that nothing on a GPU travels with the game."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()

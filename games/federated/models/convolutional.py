@@ -22,6 +22,8 @@ class Cnn(TorchModel, kind="Cnn"):
         for filters, kernel, stride, padding in _CONVOLUTIONS:
             if (kernel, stride, padding) == (6, 2, 0):
                 layers.append(StridedConvolution(channels, filters))
+            elif height == width == kernel and not padding:
+                layers.append(WholeConvolution(channels, filters, kernel))
             else:
                 layers.append(nn.Conv2d(channels, filters, kernel, stride, padding))
             layers.append(nn.ReLU(inplace=True))
@@ -34,6 +36,15 @@ class Cnn(TorchModel, kind="Cnn"):
             else:
                 nn.init.zeros_(parameter)
         return module
+
+
+class WholeConvolution(nn.Conv2d):
+    """A kernel as large as the image is a linear layer, which takes a quarter of the time."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Channels last, so that the gradient arrives in the layout of the layer before.
+        rows, kernels = (x.permute(0, 2, 3, 1).flatten(1) for x in (images, self.weight))
+        return nn.functional.linear(rows, kernels, self.bias)[:, :, None, None]
 
 
 class ResNet18(TorchModel, kind="ResNet18"):

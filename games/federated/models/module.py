@@ -162,19 +162,12 @@ class _ModuleNetwork(Network):
 
     def _probe(self) -> float:
         """Checks the module on a few examples, and returns the bytes that it keeps for each."""
-        module, kept = self._module, {}
-
-        def keep(tensor: Tensor) -> Tensor:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
-
-        module.eval()
+        module = self._module.eval()
         self._forward(torch.randn(_PROBE, *self._shape))  # Gives lazy layers their shapes.
         known = {id(buffer) for norm in self._norms for buffer in norm.buffers()}
         before = {name: x.clone() for name, x in module.named_buffers() if id(x) not in known}
         module.train()
-        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            logits = self._forward(torch.randn(_PROBE, *self._shape))
+        logits, kept = self._kept_for(_PROBE)
         if not isinstance(logits, Tensor) or logits.shape != (_PROBE, self._classes):
             found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise UserError(
@@ -188,9 +181,19 @@ class _ModuleNetwork(Network):
                     f"its buffer {name} changes in training. Only torch's own normalisation "
                     "layers may keep such state."
                 )
-        for parameter in module.parameters():
-            kept.pop(parameter.untyped_storage().data_ptr(), None)
-        return max(1, sum(kept.values()) / _PROBE)
+        # The difference leaves out the weights, and copies of them, which no batch makes larger.
+        return max(1, (self._kept_for(2 * _PROBE)[1] - kept) / _PROBE)
+
+    def _kept_for(self, examples: int) -> tuple[Tensor, int]:
+        """The logits, and the bytes that are kept for their gradient."""
+        kept = {}
+
+        def keep(tensor: Tensor) -> Tensor:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            return self._forward(torch.randn(examples, *self._shape)), sum(kept.values())
 
     @contextlib.contextmanager
     def _users_code(self, seed: int) -> Iterator[None]:

@@ -11,6 +11,7 @@ from ..geometry import LARGE_BLOCK
 # Numbers from one client in a block: enough to hide the cost of a call, few enough for the cache.
 _BLOCK = 1 << 15
 # A network's n log² n comparisons lose to torch.sort beyond about this many clients.
+# On a GPU each comparison would be a call of its own.
 _MOST_FOR_A_NETWORK = 256
 
 
@@ -48,7 +49,7 @@ def _reduce_sorted(updates: Tensor, reduce: Callable[[Sequence[Tensor]], Tensor]
 
 def _sorted(block: Tensor) -> Sequence[Tensor]:
     """Each coordinate's lowest value, its second lowest, and so on."""
-    if block.shape[1] > _MOST_FOR_A_NETWORK:
+    if block.shape[1] > _MOST_FOR_A_NETWORK or not block.is_cpu:
         return block.sort(dim=1).values.unbind(1)
     rows = list(block.transpose(0, 1).clone(memory_format=torch.contiguous_format))
     spare = torch.empty_like(rows[0])

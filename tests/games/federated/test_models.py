@@ -186,3 +186,19 @@ def test_bfloat16_gives_nearly_the_same_update_in_float32():
     exact, rough = (x.sgd_updates(weights, batch, 0.1, luck) for x in networks)
     assert rough.dtype == torch.float32
     assert 1e-3 < (rough - exact).norm() / exact.norm() < 0.2
+
+
+def test_copies_of_the_weights_do_not_count_against_the_memory_budget():
+    sizes = []
+
+    @custom.model
+    def toy_heavy(input_shape, classes):
+        module = nn.Sequential(nn.Linear(5, 500), nn.Linear(500, 500), nn.Linear(500, classes))
+        module.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+        return module
+
+    # 2 kB an example, and 500 kB of weights.
+    network = toy_heavy(memory_gb=0.0002, precision="bfloat16").build((5,), 4)
+    sizes.clear()
+    network.sgd_updates(network.initial(LUCK), batches(5, size=60), 0.1, LUCK)
+    assert set(sizes) == {60}
