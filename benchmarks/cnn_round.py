@@ -29,7 +29,7 @@ from double_oracle.simulation import simulate
 sys.path.append(str(ROOT / "tests"))
 import plain_federated
 
-SHAPE, RATE, REPEATS = (1, 28, 28), 0.01, 3
+SHAPE, RATE, REPEATS = (1, 28, 28), 0.01, 9
 
 
 def speed():

@@ -40,6 +40,7 @@ def kills(folder):
     whole, run, rng = folder / "whole", folder / "killed", random.Random(0)
     first, began = start(*flags, f"--out={whole}"), time.monotonic()
     while not (whole / "record/epoch-0002.pkl").exists():
+        assert first.poll() is None
         time.sleep(0.01)
     longest = time.monotonic() - began
     assert first.wait() == 0
@@ -61,6 +62,7 @@ def kills(folder):
     assert summary(run) == summary(whole)
     header("SIGKILLs", "Different epochs hit", "Runs, all with the unbroken result", "Orphans")
     row(killed, len(epochs), ended + 1, orphans)
+    assert orphans == 0
 
 
 def survivors(processes):

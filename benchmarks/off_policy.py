@@ -182,7 +182,7 @@ def main():
             found = np.array([[measured(x, name, seed) for x in sides] for seed in SEEDS])
         seconds = np.median(found[..., 0], axis=0)
         returns = (", ".join(f"{x:.0f}" for x in side) for side in found[..., 1].T)
-        row(name, *(f"{x:.1f}" for x in seconds), f"{seconds[1] / seconds[0]:.1f}", *returns)
+        row(name, *(f"{x:.1f}" for x in seconds), f"{seconds[1] / seconds[0]:.2f}", *returns)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """How time and memory grow with ten times the clients, the episodes or the strategies.
 
 Each case is one epoch of the small federated game, in a process of its own on one core.
+The time is the median of three, after a first epoch that warms it up and gives the memory.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -51,6 +53,11 @@ def epoch(clients=100, per_round=10, episodes=16, strategies=2):
         return time.process_time() - began, peak() - before
 
 
+def measured(settings):
+    (_, memory), *warm = (epoch(**settings) for _ in range(4))
+    return statistics.median(seconds for seconds, _ in warm), memory
+
+
 def peak():
     status = dict(x.split(":") for x in Path("/proc/self/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0]) / 1024
@@ -67,4 +74,4 @@ def main():
 
 
 if __name__ == "__main__":
-    print(json.dumps(epoch(**json.loads(sys.argv[1])))) if sys.argv[1:] else main()
+    print(json.dumps(measured(json.loads(sys.argv[1])))) if sys.argv[1:] else main()
