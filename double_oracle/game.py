@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from double_oracle.control import Control, Direct
 from double_oracle.luck import Luck
 from double_oracle.settings import Settings
-from double_oracle.sides import Side
+from double_oracle.sides import Side, accept_names
 from double_oracle.spaces import Seats
 from double_oracle.strategy import Action, Observation, Strategy
 
@@ -40,6 +40,10 @@ class Step(NamedTuple):
 class Episodes(ABC):
     """A batch of episodes in play."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        accept_names(cls)
+
     @abstractmethod
     def observe(self, side: Side) -> Observation:
         """Is called only when a strategy looks, so it must not change what happens."""
@@ -53,6 +57,10 @@ class Game(Settings, ABC):
     """An immutable, picklable description of a game. Only three methods must be written."""
 
     HEADING = "games"
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        accept_names(cls)
 
     @abstractmethod
     def seats(self, side: Side) -> Seats: ...

@@ -148,6 +148,7 @@ def play(
 
     Every member of a mixture plays its share. An exact game's payoffs are computed instead.
     """
+    _checked("game", game, Game)
     players = {Side.DEFENDER: defender, Side.ATTACKER: attacker}
     for side, strategy in players.items():
         _checked(side, strategy, Strategy)

@@ -44,24 +44,28 @@ class Match:
     def _check(self, step: Step) -> None:
         """Other shapes would broadcast, and pay each episode the rewards of all."""
         flags = [x for x in (step.done, step.truncated) if x is not None]
+        measures = step.measures.values()
         if not (
-            all(isinstance(x, Tensor) for x in (*flags, *step.rewards.values()))
+            all(isinstance(x, Tensor) for x in (*flags, *step.rewards.values(), *measures))
+            and all(x.shape == self.live.shape for x in measures)
             and all(x.shape == self.live.shape and x.dtype is torch.bool for x in flags)
             and all(step.rewards[side].shape[:-1] == self.live.shape for side in Side)
         ):
             raise UserError(
                 f"{type(self.episodes).__name__}.step must give tensors: rewards of shape "
-                "[episodes, seats], and done of shape [episodes] and type bool. For the details, "
-                "call double_oracle.check_game."
+                "[episodes, seats], measures of shape [episodes], and done of shape [episodes] and "
+                "type bool. For the details, call double_oracle.check_game."
             )
 
 
 def simulate(game: Game, strategies: Mapping[Side, Strategy], luck: Luck) -> Samples:
     """Plays one episode on each stream of `luck`, in batches of the game's own size."""
     samples = Samples.join(play(Match(game, strategies, x)) for x in luck.batches(game.batch_size))
-    if not np.isfinite(samples.payoffs).all():
-        players = " against ".join(strategies[side].label for side in Side)
-        raise UserError(f"{game.name} gave a reward that is not finite, in {players}.")
+    measures = {f"a measure {name}": x for name, x in samples.measures.items()}
+    for what, values in ({"a reward": samples.payoffs} | measures).items():
+        if not np.isfinite(values).all():
+            players = " against ".join(strategies[side].label for side in Side)
+            raise UserError(f"{game.name} gave {what} that is not finite, in {players}.")
     return samples
 
 

@@ -1,9 +1,12 @@
 """Self-describing pickles that open without running code."""
 
+import importlib
 import io
 import pickle
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 import dill
@@ -26,10 +29,27 @@ def pack(holds: str, value: object, **header: object) -> bytes:
     try:
         envelope["plain"] = to_plain(value)
     except NotPlain:
-        envelope["code"] = dill.dumps(value, recurse=True)
+        envelope["code"] = _as_code(value)
     # For plain data both write the same format. A run's other files are many, and dill is slow.
     packed: bytes = (dill if holds == "strategy" else pickle).dumps(envelope, protocol=4)
     return packed + checksum(packed).encode()
+
+
+def _as_code(value: object) -> bytes:
+    try:
+        _CodePickler(stream := io.BytesIO(), recurse=True).dump(value)
+    except Exception as error:
+        raise UserError(f"{type(value).__name__} cannot be saved: {error}.") from error
+    return stream.getvalue()
+
+
+class _CodePickler(dill.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """dill would copy the whole contents of a module that lies outside site-packages."""
+        name = value.__name__ if isinstance(value, ModuleType) else "__main__"
+        if name != "__main__" and sys.modules.get(name) is value:
+            return importlib.import_module, (name,)
+        return NotImplemented
 
 
 def check_format(path: Path, version: object) -> None:

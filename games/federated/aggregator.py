@@ -37,6 +37,10 @@ class Aggregator:
             raise UserError("An Aggregator needs a rule, or a defender of the federated game.")
         if rounds < 1:
             raise UserError(f"rounds must be at least 1, not {rounds}.")
+        if not isinstance(seed, int | np.integer):
+            raise UserError(
+                f"seed must be a whole number, such as secrets.randbits(63), not {seed!r}."
+            )
         luck = Luck(seed, [0])
         self._policy, self._luck = defence.start(luck.fork(Side.DEFENDER)), luck.fork("game")
         self._rounds, self._number = rounds, 0

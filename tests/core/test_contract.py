@@ -18,6 +18,18 @@ def test_our_games_keep_the_contract(name):
     assert small(name).kind == name.partition(",")[0]
 
 
+@pytest.mark.parametrize("name", GAMES)
+def test_a_side_may_be_given_by_name(name):
+    game = small(name)
+    episodes = game.start(do.Luck(0, range(2)))
+    for side in do.Side:
+        for method in (game.seats, game.opening, game.controls, game.yardsticks):
+            assert method(side.value) == method(side=side.value) == method(side)
+        assert episodes.observe(side.value).features.equal(episodes.observe(side).features)
+    with pytest.raises(do.UserError, match="not 'Defender'"):
+        game.opening("Defender")
+
+
 def test_that_is_every_shipped_game():
     shipped = (x for x in known_kinds().values() if x.__module__.startswith("double_oracle."))
     assert {x.kind for x in shipped if issubclass(x, do.Game)} <= set(GAMES)
@@ -37,6 +49,10 @@ class Faulty(do.Game):
     def opening(self, side):
         if self.fault == "no opening":
             return []
+        if self.fault == "option 5":
+            return [do.RandomPlay(space=do.Discrete(size=6))]
+        if self.fault == "box":
+            return [do.RandomPlay(space=do.Box(shape=(1,), low=0, high=1))]
         return [Dice() if self.fault == "strategy" else do.RandomPlay(space=do.Discrete(size=2))]
 
     def start(self, luck):
@@ -63,6 +79,8 @@ class Played(do.Episodes):
             "no seats": features[:, 0],
             "numpy": features.numpy(),
             "bounds": -features,
+            "random sight": torch.rand(features.shape),
+            "sight by row": features.cumsum(dim=0),
             "nan at the end": features / (self.steps < 3) - features,
         }
         return do.Observation(faulty.get(self.fault, features))
@@ -78,11 +96,17 @@ class Played(do.Episodes):
             "batch": reward - reward.mean(),
             "infinite": reward / 0,
         }.get(self.fault, reward)
+        measures = {
+            "measures": {f"step {self.steps}": done},
+            "random measure": {"x": torch.rand(len(done))},
+            "measure by seat": {"x": done[:, None]},
+            "nan measure": {"x": done * torch.nan},
+        }
         return do.Step(
             {DEFENDER: reward, ATTACKER: -reward},
             done[:, None] if self.fault == "done by seat" else done,
             ~done if self.fault == "truncated" else None,
-            {f"step {self.steps}": reward[:, 0]} if self.fault == "measures" else {},
+            measures.get(self.fault, {}),
         )
 
 
@@ -106,6 +130,11 @@ class Played(do.Episodes):
         ("global generator", "Draw only from luck"),
         ("shared state", "Draw only from luck"),
         ("strategy", "dice played otherwise"),
+        ("option 5", "must be from 0 to 1"),
+        ("box", "must have the shape [episodes, seats] = [5, 1], not [5, 1, 1]"),
+        ("random sight", "features changed on the same luck"),
+        ("sight by row", "features went otherwise alone"),
+        ("random measure", "measure x changed on the same luck"),
         ("batch", "otherwise alone than in a batch"),
     ],
 )
@@ -124,8 +153,8 @@ def test_an_exact_game_must_agree_with_its_episodes():
         do.check_game(Flattering())
 
 
-@pytest.mark.parametrize("fault", ["flat reward", "done by seat"])
-def test_unchecked_shapes_that_would_broadcast_give_no_number(fault):
+@pytest.mark.parametrize("fault", ["flat reward", "done by seat", "measure by seat", "nan measure"])
+def test_unchecked_faults_give_no_number(fault):
     game = Faulty(fault=fault)
-    with pytest.raises(do.UserError, match="check_game"):
+    with pytest.raises(do.UserError, match=r"check_game|measure x that is not finite"):
         do.play(game, *(game.opening(side)[0] for side in do.Side))

@@ -72,7 +72,7 @@ class Second(do.Strategy):
 
 class Mine(Table):
     def opening(self, side):
-        return [Second()]
+        return [Second()] * (side in list(do.Side))
 
 class Named(Table, kind="OnlyInThatNotebook"):
     pass
@@ -104,6 +104,7 @@ def test_mistakes_are_named(tmp_path):
         "already exists": lambda: do.Run.create(run.path, EXACT),
         "not 'defence'": lambda: run.strategies("defence"),
         "limit must be a whole number": lambda: run.epochs(0),
+        "game must be an object of type Game": lambda: do.play(Table, rock, rock),
         "Swap them": lambda: do.play(game, *reversed(mixtures)),
         "episodes must be": lambda: do.play(game, rock, rock, episodes=1),
         "Did you mean seed": lambda: do.load_config("matrix", bindings="Experiment.sed=1"),

@@ -82,3 +82,8 @@ def test_a_mistake_is_named_and_costs_no_round(updates, root, words):
 def test_an_attacker_is_refused():
     with pytest.raises(do.UserError, match="a defender of the federated game"):
         Aggregator(Always(tactic=IPM()), rounds=1, seed=0)
+
+
+def test_no_seed_is_not_taken_for_a_fresh_one():
+    with pytest.raises(do.UserError, match="seed must be a whole number"):
+        Aggregator(Krum(), rounds=1, seed=None)
