@@ -88,7 +88,7 @@ def _drive(study: Study, executor: Executor, terminal: Terminal) -> None:
 
     def tell(name: str, news: Record | Exception) -> None:
         if isinstance(news, Exception):
-            terminal.warn(f"{name} has failed: {str(news).splitlines()[-1]}")
+            terminal.warn(f"{name} has failed: {(str(news) or repr(news)).splitlines()[-1]}")
         elif news.verdict:
             worst = wording.Digits.of(news, Side.DEFENDER).estimate(
                 news.verdict.equilibrium.worst_case.payoff

@@ -49,8 +49,9 @@ def overview(sources: Mapping[str, Sequence[Group]]) -> Iterator[Block]:
         for group in groups:
             values = {"Source": name, "Point": views.label_of(group) * bool(group.point.values)}
             point, first = group.point.replace(values=values), group.records[0]
+            caption = [name, *views.lines_of(group) * bool(group.point.values)]
             by_payoff.setdefault((first.payoff_name, first.quick), []).append(
-                Group(point, group.records)
+                Group(point, group.records, caption)
             )
     yield Heading("The answers side by side", level=1)
     for number, groups in enumerate(by_payoff.values(), start=1):

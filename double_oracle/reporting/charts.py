@@ -148,10 +148,9 @@ def measure(verdict: Verdict, name: str) -> Figure:
     for (defence, standing), colour in zip(
         wording.standings(verdict).items(), ("C1", "C0"), strict=True
     ):
-        worst = standing.worst_case
         for showing, attack, line in (
             (standing.unattacked, "unattacked", "--"),
-            (worst, f"under {label(worst.attacker.name, 12)}", "-"),
+            (standing.worst_case, "worst case", "-"),
         ):
             if showing and name in showing.measures:
                 y = showing.measures[name]

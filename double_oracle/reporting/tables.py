@@ -1,5 +1,6 @@
 """The tables that every view shows, as plain text that each lays out in its own way."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -205,15 +206,21 @@ def appraised(verdict: Verdict) -> Table:
 
 
 def last_measures(verdict: Verdict) -> Table:
-    """Has no rows for a game with a single measure, which is then its payoff."""
-    columns = {
-        f"{defence}, {attack}": showing.measures
+    """Has no rows for a game whose single measure is its payoff."""
+    showings = {
+        f"{defence}, {attack}": showing
         for defence, x in wording.standings(verdict).items()
         for attack, showing in (("none", x.unattacked), ("worst", x.worst_case))
         if showing
     }
+    columns = {title: x.measures for title, x in showings.items()}
     rows, names = [], list(verdict.opening.worst_case.measures)
-    for name in names if len(names) > 1 else ():
+    repeated = len(names) == 1 and all(
+        math.isclose(y[-1], x.payoff.mean, rel_tol=1e-5)
+        for x in showings.values()
+        for y in x.measures.values()
+    )
+    for name in () if repeated else names:
         values = [float(x[name][-1]) if name in x else None for x in columns.values()]
         number = Digits(max(abs(x or 0) for x in values) or 1.0).number
         rows.append((name, *("" if x is None else number(x) for x in values)))

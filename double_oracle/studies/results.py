@@ -25,14 +25,23 @@ class Mean(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """The runs at one point of the grid, in the order of its seeds."""
+    """The runs at one point of the grid, in the order of its seeds.
+
+    caption: the lines that charts name it by, if not its swept values.
+    """
 
     point: Point
     records: Sequence[Record]
+    caption: Sequence[str] = ()
 
     @property
     def finished(self) -> list[Record]:
         return [record for record in self.records if record.verdict]
+
+    @property
+    def challenged(self) -> bool:
+        """Whether its worst cases met new attackers, and not only the known ones."""
+        return all(record.verdict.challenged for record in self.records if record.verdict)
 
     def means(self) -> dict[str, Mean]:
         """By figure, over the finished runs."""
@@ -73,12 +82,13 @@ def figures_of(record: Record) -> dict[str, Estimate | float]:
 def tidy(groups: Sequence[Group]) -> Iterator[tuple[object, ...]]:
     """The rows of results.csv: one for each point and figure."""
     names = "figure", "mean", "low", "high", "interval_over", "runs", "payoff", "quick"
-    yield *groups[0].point.values, *names
+    yield *groups[0].point.values, *names, "challenged"
     for group in groups:
         values, first = list(map(wording.setting, group.point.values.values())), group.records[0]
+        remarks = first.payoff_name, first.quick, group.challenged
         for name, (x, runs, over) in group.means().items():
             ends = (x.low, x.high) if over else ("", "")
-            yield *values, name, x.mean, *ends, over, runs, first.payoff_name, first.quick
+            yield *values, name, x.mean, *ends, over, runs, *remarks
 
 
 def _mean(values: Sequence[Estimate | float]) -> Mean:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from double_oracle.errors import NoRoom, UserError
-from double_oracle.executors import Executor, JobError
+from double_oracle.executors import Executor
 from double_oracle.executors.lanes import share
 from double_oracle.game import Game
 from double_oracle.record import Record
@@ -61,6 +61,11 @@ class Study:
 
     def set_epoch_limit(self, epochs: int) -> None:
         """A run that is already past it stays as it is."""
+        if len({setup.experiment.epochs for setup in self.runs.values()}) > 1:
+            raise UserError(
+                "This study sweeps the number of epochs, so --epochs would make its labels false. "
+                "Leave it out."
+            )
         for name in self.runs:
             with contextlib.closing(self._open(name)) as folder:
                 if epochs >= len(folder.record.history):
@@ -85,7 +90,7 @@ class Study:
                         tell(name, record)
             except NoRoom:
                 raise
-            except (UserError, JobError) as error:
+            except Exception as error:
                 failures[name] = error
                 tell(name, error)
 

@@ -26,7 +26,7 @@ _MOST_PANELS = 24
 
 
 def label_of(group: Group) -> str:
-    return ", ".join(_assignments(group))
+    return ", ".join(lines_of(group))
 
 
 def answer(groups: Sequence[Group], figures: Sequence[str] = tuple(_HEADINGS)) -> Table:
@@ -43,10 +43,13 @@ def answer(groups: Sequence[Group], figures: Sequence[str] = tuple(_HEADINGS)) -
         rows.append((*values, Number.of(len(group.finished)), *(cells.get(x, "") for x in figures)))
     counts = [len(group.finished) for group in groups]
     missing = sum(len(group.records) for group in groups) - sum(counts)
+    unchallenged = "; ".join(label_of(group) for group in groups if not group.challenged)
     notes = [
         "Brackets hold 95% intervals over the seeds." * (max(counts) > 1),
         "A lone run's intervals cover only its episodes, not the luck of training." * (1 in counts),
         f"This leaves out {wording.count(missing, 'unfinished run')}." * (missing > 0),
+        f"The attacker does not learn ({unchallenged}), so only the known attackers were tried."
+        * bool(unchallenged),
         wording.QUICK * groups[0].records[0].quick,
     ]
     return Table(
@@ -104,14 +107,22 @@ def mixtures(groups: Sequence[Group], side: Side) -> Table:
 def answer_chart(groups: Sequence[Group]) -> Figure:
     """Means with their intervals, and a dot for each run."""
     groups = [group for group in groups if group.finished]
-    figure = drawing.figure(6.0, 0.9 + 0.5 * min(len(groups), 60))
+    row = max(0.5, 0.1 + 0.15 * max(len(lines_of(group)) for group in groups))
+    figure = drawing.figure(6.0, 1.05 + row * min(len(groups), 60))
     axes = figure.subplots()
     for place, group in enumerate(groups):
         means = group.means()
         for offset, (defence, colour) in zip((-0.16, 0.16), _LOOKS.items(), strict=True):
             y, name = place + offset, f"{defence}_worst_case"
             x, entry = means[name].estimate, "_" * (place > 0) + defence
-            axes.plot([x.low, x.high], [y, y], color=colour, linewidth=4, alpha=0.35)
+            axes.plot(
+                [x.low, x.high],
+                [y, y],
+                color=colour,
+                linewidth=4,
+                alpha=0.35,
+                solid_capstyle="butt",
+            )
             axes.plot(x.mean, y, "o", color=colour, markersize=5, label=f"{entry}, worst case")
             runs = [wording.standings(r.verdict)[defence] for r in group.records if r.verdict]
             seeds = [run.worst_case.payoff.mean for run in runs]
@@ -122,7 +133,7 @@ def answer_chart(groups: Sequence[Group]) -> Figure:
     axes.set_yticks(range(len(groups)), [_short(group) for group in groups])
     axes.set_ylim(len(groups) - 0.5, -0.5)
     axes.set_xlabel(f"held-out {drawing.label(_payoffs(groups), 40)}")
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
@@ -145,8 +156,10 @@ def value_chart(groups: Sequence[Group]) -> Figure:
     return figure
 
 
-def _assignments(group: Group) -> list[str]:
+def lines_of(group: Group) -> list[str]:
     """A setting goes without its kind, unless another has the same name."""
+    if group.caption:
+        return list(group.caption)
     values = {name: text for name, text in group.point.values.items() if text}
     short = [name.rpartition(".")[2] for name in values]
     names = short if len(set(short)) == len(short) else values
@@ -154,7 +167,7 @@ def _assignments(group: Group) -> list[str]:
 
 
 def _short(group: Group) -> str:
-    return "\n".join(drawing.label(x, 30) for x in _assignments(group))
+    return "\n".join(drawing.label(x, 30) for x in lines_of(group))
 
 
 def _payoffs(groups: Sequence[Group]) -> str:

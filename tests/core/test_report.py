@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from toy_games import Table
@@ -82,20 +83,25 @@ def test_latex_spells_names_out():
     cells = NAMES[2], Digits(1).estimate(do.Estimate(mean=-1, low=-2, high=0.5))
     table = tables.Table(title="a\n\\b", header=("Name", "x"), rows=[cells], figures=(1,))
     lines = as_latex(table).decode().splitlines()
-    assert lines[:2] == ["% a \\b", r"\begin{tabular}{lr}"]
-    assert lines[5] == (
+    assert (lines[0], lines[2]) == ("% a \\b", r"\begin{tabular}{lr}")
+    assert lines[6] == (
         r"{[}a]\textbackslash{}input\{b\} 5\% \$\&\#\_\textasciicircum{}\textasciitilde{} -{}- & "
         r"$-$1.000 [$-$2.000, 0.500] \\"
     )
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_every_table_compiles(named, tmp_path):
+def test_every_table_compiles_and_fits_the_page(named, tmp_path):
+    wide = ("εΛλ ≤ 1", *[Digits(1).estimate(do.Estimate(mean=-1, low=-2, high=0.5))] * 5)
+    header = ("Federated.malicious", *["Equilibrium, worst case"] * 5)
+    table = tables.Table(title="", header=header, rows=[wide], figures=(1, 2, 3, 4, 5))
     body = "\n\n".join(x.read_text() for x in named.glob("tables/*.tex"))
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    body += f"\n\n{as_latex(table).decode()}"
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\parindent=0pt\begin{document}"
     (tmp_path / "all.tex").write_text(f"{start}\n{body}\\end{{document}}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()[-1000:]
+    assert b"Overfull" not in done.stdout
 
 
 def test_a_run_and_a_study_side_by_side_show_their_own_figures(elsewhere, monkeypatch):
@@ -143,3 +149,11 @@ def test_a_mistake_writes_nothing(words, message, named, monkeypatch, capsys):
     assert main(["report", *words]) == 2
     assert message in capsys.readouterr().err
     assert sorted(x.name for x in Path().iterdir()) == ["out", "run"]
+
+
+@pytest.mark.parametrize(("last", "shown"), [(0.5, []), (0.9, ["caught"])])
+def test_a_lone_measure_is_shown_unless_it_is_the_payoff(last, shown):
+    payoff, measures = do.Estimate(mean=0.5, low=0.4, high=0.6), {"caught": [0.1, last]}
+    standing = Mock(unattacked=None, worst_case=Mock(payoff=payoff, measures=measures))
+    table = tables.last_measures(Mock(opening=standing, equilibrium=standing))
+    assert [row[0] for row in table.rows] == shown

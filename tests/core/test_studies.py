@@ -122,6 +122,26 @@ def test_one_failing_point_spares_the_others_and_is_reported(capsys):
     assert rows["worst_case_gain"]["low"] == rows["worst_case_gain"]["interval_over"] == ""
 
 
+def test_a_sweep_of_epochs_cannot_be_extended(capsys):
+    assert (
+        main(["--config=toy.gin", "--sweep=Experiment.epochs=1,2", "--workers=1", "--out=x"]) == 0
+    )
+    before = results("x")
+    assert main(["--resume=x", "--epochs=3", "--workers=1"]) == 2
+    assert "sweeps the number of epochs" in capsys.readouterr().err
+    assert results("x") == before
+
+
+def test_a_worst_case_that_met_no_new_attacker_is_marked(capsys):
+    sweep = "--sweep=Experiment.attacker=None,@ConstantSearch()"
+    assert main(["--config=toy.gin", sweep, "--epochs=1", "--workers=1", "--out=study"]) == 0
+    assert "does not learn (attacker = None)" in " ".join(capsys.readouterr().out.split())
+    assert {(x["Experiment.attacker"], x["challenged"]) for x in results("study")} == {
+        ("None", "False"),
+        ("'@ConstantSearch()", "True"),
+    }
+
+
 def test_a_second_process_is_refused(capsys):
     assert main(["--config=toy.gin", "--seeds=1", "--epochs=1", "--workers=1", "--out=study"]) == 0
     with files.lock(Path("study"), ".lock"):
