@@ -11,6 +11,7 @@ if not (_Path(__file__).parent / "games").is_dir():
     __path__.append(str(_Path(__file__).parent.parent))
 
 __all__ = [
+    "Adaptive",
     "Box",
     "Control",
     "Count",
@@ -18,6 +19,7 @@ __all__ = [
     "Discrete",
     "Episodes",
     "Estimate",
+    "Even",
     "ExactGame",
     "Experiment",
     "Game",
@@ -58,6 +60,7 @@ if _typing.TYPE_CHECKING:
     from double_oracle.random_play import RandomPlay
     from double_oracle.record import Curve, Estimate
     from double_oracle.report.writing import write_report
+    from double_oracle.sampling import Adaptive, Even
     from double_oracle.sides import Side
     from double_oracle.spaces import Box, Discrete, Seats, Subset
     from double_oracle.strategy import Observation, Strategy
@@ -79,6 +82,7 @@ else:
         "random_play": "RandomPlay",
         "record": "Curve Estimate",
         "report.writing": "write_report",
+        "sampling": "Adaptive Even",
         "sides": "Side",
         "spaces": "Box Discrete Seats Subset",
         "strategy": "Observation Strategy",

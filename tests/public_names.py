@@ -3,9 +3,9 @@
 import argparse
 import importlib
 import inspect
+import pkgutil
 from pathlib import Path
 
-import double_oracle
 from double_oracle.cli import arguments
 from double_oracle.plugins import known_kinds
 from double_oracle.settings import Settings, hints_of, required_of
@@ -22,6 +22,23 @@ MODULES = (
     ),
 )
 
+# The methods and properties that the manual describes, by the class's path in the package.
+METHODS = {
+    "Control": "apply describe space",
+    "Curve": "of",
+    "Episodes": "observe step",
+    "ExactGame": "best_response expected",
+    "Game": "batch_size controls held_out horizon load opening passive payoff_name seats start "
+    "yardsticks refuse replace validate",
+    "Luck": "fork integers normal seeds uniform",
+    "Mixture": "of",
+    "Oracle": "respond",
+    "Request": "luck match rewards scores",
+    "Run": "create epochs equilibrium experiment finish path strategies summary",
+    "Strategy": "describe label start",
+    "adapters.GymnasiumEnv": "of",
+}
+
 
 def parameters(item):
     """A name with "=" after it is optional."""
@@ -29,6 +46,8 @@ def parameters(item):
         if item.kind:
             return f" is the kind {item.kind}"
         return fields(item)
+    if hasattr(item, "_fields"):
+        return f"({', '.join(x + '=' * (x in item._field_defaults) for x in item._fields)})"
     function = item.__init__ if isinstance(item, type) else getattr(item, "__func__", item)
     if not inspect.isfunction(function) or not function.__module__.startswith("double_oracle"):
         return ""
@@ -47,8 +66,10 @@ def lines():
     for module in (importlib.import_module(f"double_oracle{x}") for x in MODULES):
         for name in module.__all__:
             yield f"{module.__name__}.{name}{parameters(getattr(module, name))}"
-    for name in (x for x in vars(double_oracle.Run) if x[0] != "_"):
-        yield f"double_oracle.Run.{name}{parameters(getattr(double_oracle.Run, name))}"
+    for path, names in METHODS.items():
+        cls = pkgutil.resolve_name(f"double_oracle.{path}")
+        for name in names.split():
+            yield f"double_oracle.{path}.{name}{parameters(getattr(cls, name))}"
     for name, kind in known_kinds().items():
         if kind.__module__.startswith("double_oracle."):
             yield f"kind {name}{fields(kind)}" + " in files only" * (not kind.configurable)

@@ -30,7 +30,7 @@ def shows_the_equilibrium(table, run):
         zip(*(run.summary[x]["defender"] for x in ("strategies", "equilibrium")), strict=True)
     )
     table.wait_for()
-    rows = table.locator("tbody tr").evaluate_all(
+    rows = table.locator(":scope > tbody > tr").evaluate_all(
         "x => x.map(y => [...y.cells].map(z => z.innerText))"
     )
     shown = {name: float(weight.strip("<%")) / 100 for weight, name, _ in rows}
@@ -59,6 +59,6 @@ def test_tensorboard_and_the_report_show_the_equilibrium(run, tmp_path):
 
         page.goto(f"{address}#text")
         card = page.locator("tf-text-loader", has_text="defender's equilibrium plays")
-        shows_the_equilibrium(card.locator("table").first, run)
+        shows_the_equilibrium(card.locator("table table").first, run)
         page.goto(f"{address}#timeseries")
         assert loaded(page.locator("image-card", has_text="1_defender_weights").locator("img"))

@@ -1,5 +1,7 @@
 """Ways for a run's responses to build on earlier ones."""
 
+from double_oracle.scheme import Afresh
+
 from .classifier import OpponentClassifier
 from .history_aware import HistoryAware
 from .mixed_opponents import MixedOpponents
@@ -7,6 +9,7 @@ from .q_mixing import MixedOracles, QMixing
 from .warm_start import WarmStart
 
 __all__ = [
+    "Afresh",
     "HistoryAware",
     "MixedOpponents",
     "MixedOracles",

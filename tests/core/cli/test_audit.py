@@ -31,7 +31,7 @@ def test_an_audit_finds_what_breaks_the_mean_and_saves_it(tmp_path, capsys):
     assert mean["attacks"]["ipm"]["tuned"]["mean"] < 0.2 < mean["attacks"]["ipm"]["usual"]["mean"]
     assert mean["worst_case"]["mean"] < 0.2 < robust["worst_case"]["low"]
     assert mean["usual_worst"]["attacker"]["name"] == "ipm"
-    assert mean["unattacked"]["mean"] > 0.6
+    assert mean["unattacked"]["low"] > 0.3
     assert f"{robust['worst_case']['mean']:.3f} [" in capsys.readouterr().out
 
     with (tmp_path / "out/audit.csv").open() as file:

@@ -53,7 +53,7 @@ def test_each_opponent_gets_its_own_file_and_curve_whatever_the_workers(run, tmp
     assert [x["against"] for x in found] == names
     assert len(load_strategies([tmp_path / "one"], GAME)) == len(names)
     curves = [EventAccumulator(str(x)).Reload() for x in (tmp_path / "one/tensorboard").iterdir()]
-    assert [len(x.Scalars("training_defender/training")) for x in curves] == [2] * len(names)
+    assert [len(x.Scalars("training_defender/training")) for x in curves] == [1] * len(names)
     assert respond(tmp_path / "two", *flags, "--workers=2") == found
 
 
