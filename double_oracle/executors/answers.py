@@ -46,15 +46,15 @@ def answer(name: str, shared: Loaded, job: Loaded) -> bytes:
 
 def settle(batch: Batch[T], number: int, message: bytes | bytearray) -> list[tuple[int, T]]:
     """Takes an answered job from the batch. Gives its number and result, unless it failed."""
-    job = batch.jobs.pop(number)
     try:
         result, failure = pickling.loads(message)
     except Exception as error:
-        result, failure = None, failure_of(job.name, error, "gave a result that cannot be loaded")
-    if not failure:
-        return [(number, result)]
-    batch.fail(number, failure)
-    return []
+        failure = failure_of(batch.jobs[number].name, error, "gave a result that cannot be loaded")
+    if failure:
+        batch.fail(number, failure)
+        return []
+    del batch.jobs[number]
+    return [(number, result)]
 
 
 def _report(name: str, error: BaseException, what: str) -> bytes:

@@ -76,6 +76,6 @@ class Batch(Generic[T]):
         if self._deaths[number] < ATTEMPTS:
             self.waiting.appendleft(number)
             return
-        name = self.jobs.pop(number).name
+        name = self.jobs[number].name
         words = f"Job '{name}' lost its worker {ATTEMPTS} times. The last one {fate}."
         self.fail(number, JobError(words))

@@ -74,7 +74,6 @@ class Cluster(Executor):
                     try:
                         running[self._submit(batch.jobs[number])] = number
                     except JobError as error:
-                        del batch.jobs[number]
                         batch.fail(number, error)
                 # Ray would turn what a signal's handler raises during its wait into Ctrl-C.
                 if not (ready := self._ray.wait(list(running), timeout=0)[0]):

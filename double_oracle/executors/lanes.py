@@ -58,6 +58,7 @@ class _Common(Batch[_Outcome]):
         self.fill()
 
     def fail(self, number: int, error: Exception) -> None:
+        del self.jobs[number]
         self.deliver(number, (None, error))
 
 

@@ -87,7 +87,7 @@ class Pool(Executor):
                 continue
             # It would be taken to know the classes in a message that it never got.
             worker.stop()
-            del self._running[worker], jobs[number]
+            del self._running[worker]
             batch.fail(number, failure)
 
     def _idle_worker(self) -> Worker:

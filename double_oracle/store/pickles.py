@@ -46,10 +46,10 @@ def _as_code(value: object) -> bytes:
 class _CodePickler(dill.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         """dill would copy the whole contents of a module that lies outside site-packages."""
-        name = value.__name__ if isinstance(value, ModuleType) else "__main__"
-        if name != "__main__" and sys.modules.get(name) is value:
-            return importlib.import_module, (name,)
-        return NotImplemented
+        if not isinstance(value, ModuleType) or value.__name__ == "__main__":
+            return NotImplemented
+        imported = sys.modules.get(value.__name__) is value
+        return (importlib.import_module, (value.__name__,)) if imported else NotImplemented
 
 
 def check_format(path: Path, version: object) -> None:
