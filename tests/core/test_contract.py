@@ -153,8 +153,16 @@ def test_an_exact_game_must_agree_with_its_episodes():
         do.check_game(Flattering())
 
 
-@pytest.mark.parametrize("fault", ["flat reward", "done by seat", "measure by seat", "nan measure"])
-def test_unchecked_faults_give_no_number(fault):
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("flat reward", "check_game"),
+        ("done by seat", "check_game"),
+        ("measure by seat", "check_game"),
+        ("nan measure", "measure x that is not finite"),
+    ],
+)
+def test_unchecked_faults_give_no_number(fault, words):
     game = Faulty(fault=fault)
-    with pytest.raises(do.UserError, match=r"check_game|measure x that is not finite"):
+    with pytest.raises(do.UserError, match=words):
         do.play(game, *(game.opening(side)[0] for side in do.Side))

@@ -21,7 +21,8 @@ SMALL = [
 
 def test_an_audit_finds_what_breaks_the_mean_and_saves_it(tmp_path, capsys):
     defences = ["--defence", "mean", "--defence", "Clipped(norm=0.2, rule=Krum(keep=8))"]
-    assert main(["audit", *SMALL, *defences, "--out", str(tmp_path / "out")]) == 0
+    flags = [*SMALL, "--set=Federated.rounds=20", *defences]
+    assert main(["audit", *flags, "--out", str(tmp_path / "out")]) == 0
     mean, robust = json.loads((tmp_path / "out/audit.json").read_text())["defences"]
     assert {name: list(forms) for name, forms in mean["attacks"].items()} == {
         "no-attack": ["usual"],
@@ -31,7 +32,7 @@ def test_an_audit_finds_what_breaks_the_mean_and_saves_it(tmp_path, capsys):
     assert mean["attacks"]["ipm"]["tuned"]["mean"] < 0.2 < mean["attacks"]["ipm"]["usual"]["mean"]
     assert mean["worst_case"]["mean"] < 0.2 < robust["worst_case"]["low"]
     assert mean["usual_worst"]["attacker"]["name"] == "ipm"
-    assert mean["unattacked"]["low"] > 0.3
+    assert mean["unattacked"]["mean"] > 0.6
     assert f"{robust['worst_case']['mean']:.3f} [" in capsys.readouterr().out
 
     with (tmp_path / "out/audit.csv").open() as file:

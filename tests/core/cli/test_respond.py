@@ -47,13 +47,13 @@ def test_a_response_to_a_saved_strategy_learns_to_exploit_it(run, tmp_path):
 
 
 def test_each_opponent_gets_its_own_file_and_curve_whatever_the_workers(run, tmp_path):
-    flags = ["--side=defender", "--against", run, "--each"]
+    flags = ["--side=defender", "--against", run, "--each", "--set=DQN.steps=320"]
     found = respond(tmp_path / "one", *flags)
     names = json.loads((run / "summary.json").read_text())["strategies"]["attacker"]
     assert [x["against"] for x in found] == names
     assert len(load_strategies([tmp_path / "one"], GAME)) == len(names)
     curves = [EventAccumulator(str(x)).Reload() for x in (tmp_path / "one/tensorboard").iterdir()]
-    assert [len(x.Scalars("training_defender/training")) for x in curves] == [1] * len(names)
+    assert [len(x.Scalars("training_defender/training")) for x in curves] == [2] * len(names)
     assert respond(tmp_path / "two", *flags, "--workers=2") == found
 
 
