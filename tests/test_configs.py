@@ -28,6 +28,8 @@ def with_its_base(name):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_it_builds(name):
+    if "kdd" in name and "DOUBLE_ORACLE_DATA" not in os.environ:
+        pytest.skip("its seats come from the table's columns, and DOUBLE_ORACLE_DATA is not set")
     assert load(Experiment, with_its_base(name)).oracles
 
 
