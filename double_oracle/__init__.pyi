@@ -18,5 +18,6 @@ from .reporting.html.writing import write_report as write_report
 from .results.record import Curve as Curve, Estimate as Estimate
 from .results.sampling import Adaptive as Adaptive, Even as Even
 from .runs.api import Run as Run, load_config as load_config, play as play
+from .runs.audit_api import audit as audit
 
 __version__: str

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("double_oracle", "games", "strategies", "configs")
+FOLDERS = ("double_oracle", "games", "strategies", "configs", "leaderboard")
 BARE = {"games", "strategies", "configs"}
 
 # From the bottom up. A part of the core imports only itself and the parts of lower layers.
@@ -158,6 +158,6 @@ def test_the_wheel_holds_every_module_and_config_under_one_name(wheel):
         x.relative_to(ROOT).as_posix()
         for name in FOLDERS
         for x in (ROOT / name).rglob("*")
-        if x.suffix in (".py", ".pyi", ".gin", ".typed")
+        if x.suffix in (".py", ".pyi", ".gin", ".typed", ".json")
     ]
     assert packed == {"double_oracle/" + name.removeprefix("double_oracle/") for name in sources}

@@ -20,8 +20,13 @@ from double_oracle.base.errors import UserError, unwritable
 _CLAIM = ".claimed"
 # This one lists what has been written until then, so that it can be cleared after a kill.
 _DRAFTS = ".drafts"
-# With one of these, a folder can be resumed.
-_RESUMABLE = ("manifest.json", "study.json")
+# With one of these files a folder can be resumed, as its advice says.
+_RESUMABLE = {
+    "manifest.json": "continue that run with",
+    "study.json": "continue that run with",
+    "plan.json": "continue that audit, or add a --defence to it, with audit",
+    "score.json": "continue it, or add a --defence to it, with score",
+}
 
 
 class Folder:
@@ -67,7 +72,7 @@ class Folder:
         raise UserError(
             f"{self.path} was renamed, deleted or replaced while it was in use, so the work has "
             "stopped. If it was renamed, it holds what was finished, and --resume with the new "
-            "name continues a run or a study."
+            "name continues a run, a study or an audit."
         )
 
     def write(self, name: str | Path, content: bytes) -> str:
@@ -216,8 +221,8 @@ def _taken(path: Path) -> UserError:
         return UserError(
             f"{path} already exists: another command took it. Give --out a new folder."
         )
-    resumable = any(os.path.lexists(path / name) for name in _RESUMABLE)
-    hint = f", or continue that run with --resume {path}" if resumable else ""
+    hints = (x for name, x in _RESUMABLE.items() if os.path.lexists(path / name))
+    hint = next((f", or {x} --resume {path}" for x in hints), "")
     return UserError(f"{path} already exists. Give --out a new folder{hint}.")
 
 

@@ -163,7 +163,9 @@ def _same(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-_CORE_MODULES = ("double_oracle.psro.experiment", "double_oracle.evaluation.memory")
+_CORE_MODULES = tuple(
+    f"double_oracle.{x}" for x in ("psro.experiment", "evaluation.memory", "results.audits")
+)
 _PACKAGES = ("double_oracle.games", "double_oracle.strategies")
 
 

@@ -40,6 +40,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"{word} is not understood. {hint}")
     if not command:
         _check_run(parser, arguments)
+    elif command in ("audit", "score"):
+        _check_audit(parser, arguments)
     elif command == "evaluate" and arguments.record:
         _check_recording(parser, arguments)
     elif command == "heterogeneity":
@@ -73,8 +75,11 @@ def _run(add: _Add) -> None:
 
     sub-commands, each with its own --help:
       list             show the configs, games, rules, attacks, learners and solvers
-      report RUN...    write a page about runs or studies, with PDF, CSV and LaTeX
+      report RUN...    write a page about runs, studies or audits, with PDF and LaTeX
       audit            find the worst case of a defence, such as your own rule
+      score            rank a defence on a track of the leaderboard
+      leaderboard      show the tracks and their entries
+      check ENTRY...   check entries by replaying their worst attackers
       respond          train a response to saved strategies or to a run's equilibrium
       heterogeneity    measure how unlike a config's clients or a run's strategies are
       solve FILE       solve a game file or a run's empirical game, or export it
@@ -127,7 +132,12 @@ def _list(add: _Add) -> None:
 
 def _report(add: _Add) -> None:
     """Writes one self-contained page, its figures as PDF, and its tables as CSV and LaTeX."""
-    add("sources", type=_path, nargs="+", metavar="RUN_OR_STUDY")
+    add("sources", type=_path, nargs="+", metavar="SOURCE", help="a run, a study or an audit")
+    add(
+        "--baseline",
+        metavar="NAME",
+        help="the audited defence to compare with (default: the first)",
+    )
     add("--out", type=_path, metavar="DIR", help="a new folder (default: a new one under runs/)")
 
 
@@ -212,18 +222,65 @@ def _audit(add: _Add) -> None:
     %(prog)s --config fl_mixed.gin --defence Median --defence 'Krum(f=2, keep=5)'
     %(prog)s --config fl_mixed.gin --import my_rules.py --defence my_rule
     %(prog)s --config attack_graph.gin --defence runs/first
+    %(prog)s --config fl_mixed.gin --defence Median --seeds 3 --sweep Federated.malicious=10,20
+    %(prog)s --resume runs/audit --defence 'Multi-Krum=Krum(keep=8)'
     """
-    _config_flags(add, required=True)
+    _config_flags(add)
+    _defence_flag(add, " (default: the opening defences)")
+    add("--resume", type=_path, metavar="DIR", help="continue an audit, or add defences or seeds")
     add(
-        "--defence",
-        "--defense",
-        action="append",
-        default=[],
-        type=os.path.expanduser,
-        metavar="RULE",
-        help="a rule, a strategy file or a run; repeatable (default: the opening defences)",
+        "--seeds",
+        nargs="+",
+        metavar="N",
+        help="so many, or as in 0,1,4-6; each deals the data anew",
     )
+    _repeatable(add, "--sweep", "NAME=A,B", "audit at these values of one setting; repeatable")
     _simulation_flags(add)
+
+
+def _defence_flag(add: _Add, default: str = "") -> None:
+    text = f"a rule, a strategy file or a run, after any TITLE=; repeatable{default}"
+    _repeatable(add, "--defence --defense", "RULE", text, type=os.path.expanduser)
+
+
+def _check_audit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    start = ("config",) if arguments.command == "audit" else ("track", "defence")
+    if arguments.resume is None and not all(getattr(arguments, x) for x in start):
+        flags = " and ".join(f"--{x}" for x in start)
+        parser.error(f"give {flags} to start, or --resume DIR to continue.")
+    fixed = ("config", "set", "out", "seed", "quick", "sweep", "track")
+    for name in fixed if arguments.resume is not None else ():
+        if getattr(arguments, name, None) is not parser.get_default(name):
+            parser.error(f"--{name} cannot go with --resume, which keeps the saved settings.")
+
+
+def _score(add: _Add) -> None:
+    """Scores defences on a track of the leaderboard, prints their ranks, and saves their entries.
+
+    %(prog)s --track iid-sampled --import my_rules.py --defence my_rule
+    %(prog)s --resume runs/score --defence 'my_rule(tau=2)'
+    """
+    add("--track", metavar="NAME", help="one of those that `leaderboard` lists")
+    _defence_flag(add)
+    add("--out", type=_path, metavar="DIR", help="a new folder (default: a new one under runs/)")
+    add("--resume", type=_path, metavar="DIR", help="continue, or add defences")
+    add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
+    _simulation_flags(add, bindings=False)
+
+
+def _check(add: _Add) -> None:
+    """Checks entries of the leaderboard by replaying their worst attackers.
+
+    %(prog)s leaderboard/iid-sampled/median.json
+    %(prog)s runs/score/entries --import my_rules.py
+    """
+    add("entries", type=_path, nargs="+", metavar="ENTRY", help="a .json file, or a folder of them")
+    _simulation_flags(add, bindings=False, pickles=False)
+
+
+def _leaderboard(add: _Add) -> None:
+    """Prints the shipped entries of a track in their order, or lists the tracks."""
+    add("track", nargs="?", metavar="TRACK")
 
 
 def _heterogeneity(add: _Add) -> None:
@@ -273,14 +330,13 @@ def _config_flags(add: _Add, required: bool = False) -> None:
     add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
 
 
-def _simulation_flags(add: _Add, device: bool = True) -> None:
+def _simulation_flags(
+    add: _Add, *, device: bool = True, bindings: bool = True, pickles: bool = True
+) -> None:
     """Declares the flags of every command that simulates."""
-    _repeatable(
-        add,
-        "--set --gin_param",
-        "BINDING",
-        "override one setting, as in TD3.steps=20000; repeatable",
-    )
+    if bindings:
+        text = "override one setting, as in TD3.steps=20000; repeatable"
+        _repeatable(add, "--set --gin_param", "BINDING", text)
     add("--workers", type=_count, metavar="N", help="processes (default: one a core, at most 8)")
     if device:
         add("--device", metavar="D", help="where to compute: cpu (the default), cuda or cuda:N")
@@ -293,7 +349,12 @@ def _simulation_flags(add: _Add, device: bool = True) -> None:
     )
     _import_flag(add)
     add("--data-dir", type=_path, metavar="DIR", help="holds the data sets ($DOUBLE_ORACLE_DATA)")
-    add("--trust-pickles", action="store_true", help="open pickles that hold code, which runs it")
+    if pickles:
+        add(
+            "--trust-pickles",
+            action="store_true",
+            help="open pickles that hold code, which runs it",
+        )
 
 
 def _import_flag(add: _Add) -> None:
@@ -345,6 +406,9 @@ _COMMANDS = {
     "solve": _solve,
     "evaluate": _evaluate,
     "audit": _audit,
+    "score": _score,
+    "check": _check,
+    "leaderboard": _leaderboard,
     "respond": _respond,
     "heterogeneity": _heterogeneity,
 }

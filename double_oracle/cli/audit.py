@@ -1,103 +1,118 @@
-"""Finds the worst case of each defence named, and saves the table after each one."""
+"""Starts, resumes or extends an audit, and prints its tables."""
 
 import argparse
-import os
-from collections.abc import Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Callable
 
-from double_oracle.base import files
-from double_oracle.base.errors import UserError
+from double_oracle.base.errors import Caution
 from double_oracle.base.folders import Folder
 from double_oracle.base.sides import Side
-from double_oracle.cli.experiment import check_fits, load_experiment, open_runner
+from double_oracle.cli.experiment import (
+    build_grid,
+    check_fits,
+    command_line,
+    executor_for,
+    resumable,
+)
 from double_oracle.cli.output_folder import new_folder
-from double_oracle.config import render
-from double_oracle.config.calls import build_call
-from double_oracle.core.game import Auditable, Game
-from double_oracle.core.population import Entry, Population, numbered
-from double_oracle.core.strategy import Strategy
-from double_oracle.evaluation.audit import Audit, audit
-from double_oracle.psro.responses import train_defences
-from double_oracle.reporting import exports, findings
-from double_oracle.reporting.commands import audits
-from double_oracle.runs import preflight
+from double_oracle.executors import open_executor
+from double_oracle.reporting import findings, formatting
+from double_oracle.reporting.audits import results, tables
+from double_oracle.reporting.commands import audits as views
+from double_oracle.reporting.formatting import Digits
+from double_oracle.reporting.terminal.display import Terminal
+from double_oracle.runs import preflight, sweeps
+from double_oracle.runs.audits import RESULTS, Audits
+from double_oracle.runs.defences import from_flag
 from double_oracle.runs.forecast import forecast_audit
-from double_oracle.store.manifest import NAME, Manifest, read_record
-from double_oracle.store.strategy_files import file_name, load_strategies, pack_strategy
+from double_oracle.store.audit_plan import ONLY_CELL, Result
+from double_oracle.store.manifest import changed_versions
 
 
 def main(arguments: argparse.Namespace) -> None:
-    with new_folder(arguments, prefix="audit-") as out:
-        _audit(arguments, out)
+    if arguments.resume is None:
+        with new_folder(arguments, prefix="audit-") as out:
+            _start(arguments, out)
+        return
+    trust = arguments.trust_pickles
+    with Audits.open(arguments.resume, trust=trust) as audits:
+        games = [x.game for x in audits.experiments]
+        defences = [from_flag(games, text, trust=trust) for text in arguments.defence]
+        if arguments.seeds:
+            audits.add_seeds(sweeps.seeds_of(arguments.seeds, audits.plan.points[0].seeds[0]))
+        audits.add_defences(defences)
+        _run(audits, arguments)
 
 
-def _audit(arguments: argparse.Namespace, out: Folder) -> None:
-    experiment = load_experiment(arguments)
-    check_fits(experiment, arguments, [Side.ATTACKER])
-    game = experiment.game
-    defences = _defences(game, arguments.defence, trust=arguments.trust_pickles)
-    preflight.rehearse(experiment, [x for y, known in defences for x in (y, *known)], suite=True)
-    preflight.warn_of_unused_controls(experiment, [Side.ATTACKER])
+def _start(arguments: argparse.Namespace, out: Folder) -> None:
+    grid, trust = build_grid(arguments), arguments.trust_pickles
+    for _, experiment in grid:
+        experiment.game.load()
+        preflight.warn_of_unused_controls(experiment, [Side.ATTACKER])
+    defences = [from_flag([x.game for _, x in grid], y, trust=trust) for y in arguments.defence]
+    deals, quick = bool(arguments.seeds), arguments.quick
+    with Audits.create(out, grid, defences, deals=deals, quick=quick, trust=trust) as audits:
+        _run(audits, arguments)
 
-    found: list[Audit] = []
-    with open_runner(game, arguments) as (runner, terminal):
-        if not arguments.defence:
-            defences[:0] = [(entry, []) for entry in train_defences(experiment, runner)]
-        seconds = forecast_audit(experiment, runner.executor.workers, len(defences))
-        terminal.forecast(seconds, runner.executor.device)
-        for number, (defence, known) in enumerate(defences, start=1):
-            terminal.heading(f"Auditing {defence.name} ({number} of {len(defences)})")
-            found.append(audit(experiment, runner, defence, known))
-            attacker = f"worst-attackers/{file_name(number, defence.name)}"
-            contents = {
-                "config.gin": render(experiment).encode(),
-                "audit.csv": exports.as_csv(audits.as_rows(found)),
-                "audit.json": files.as_json(audits.as_data(found, game.payoff_name)),
-                attacker: pack_strategy(found[-1].worst_attacker, game),
-            }
-            out.save(contents)
-            terminal.table(audits.by_attack(found[-1], game.payoff_name))
-        terminal.threat_model(audits.threat_model(found))
-        terminal.table(audits.overview(found, game.payoff_name))
-        terminal.warnings(audits.warnings(found))
-        if arguments.quick:
+
+def _run(audits: Audits, arguments: argparse.Namespace) -> None:
+    plan = audits.plan
+    alone = plan.points[0].runs == (ONLY_CELL,)
+
+    def show(result: Result) -> None:
+        if alone:
+            terminal.table(views.by_attack(result.audit, plan.payoff_names[0]))
+        else:
+            terminal.say(outcome(result))
+
+    with Terminal() as terminal:
+        with resumable(audits.path, arguments, "audit"):
+            finish(audits, arguments, terminal, show)
+        if alone:
+            found = [x.audit for x in audits.results]
+            terminal.threat_model(views.threat_model(found))
+            terminal.table(views.overview(found, plan.payoff_names[0]))
+            terminal.warnings(views.warnings(found))
+        else:
+            points = results.by_point(audits.plan, audits.results)
+            terminal.threat_model(tables.threat_model(points))
+            terminal.table(tables.overview(points))
+            terminal.warnings(tables.warnings(points))
+        if plan.quick:
             terminal.warn(findings.QUICK)
-        terminal.heading(f"Saved in {out.path}")
+        terminal.heading(f"Saved in {audits.path}, with every figure in {RESULTS}")
+        terminal.say("For a page with figures and tables for a paper:")
+        terminal.command(command_line("report", audits.path))
 
 
-def _defences(game: Game, texts: Sequence[str], *, trust: bool) -> list[tuple[Entry, list[Entry]]]:
-    """Returns each defence to audit, with the attackers of the run that it comes from, if any."""
-    named = [_defence(game, text, trust) for text in texts]
-    named = named or [(x.label, x, []) for x in game.opening(Side.DEFENDER)]
-    entries = numbered(Entry(side=Side.DEFENDER, name=name, strategy=x) for name, x, _ in named)
-    return [(entry, known) for entry, (*_, known) in zip(entries, named, strict=True)]
+def finish(
+    audits: Audits,
+    arguments: argparse.Namespace,
+    terminal: Terminal,
+    show: Callable[[Result], None],
+) -> None:
+    """Starts the workers that the flags ask for, and makes the audit's missing results."""
+    for experiment in audits.experiments:
+        check_fits(experiment, arguments, [Side.ATTACKER])
+    if not (waiting := audits.prepare()):
+        with open_executor(audits.games, 1) as executor:
+            audits.advance(executor, terminal.progress, show)
+        return
+    if changes := "; ".join(changed_versions(audits.plan.versions)):
+        warnings.warn(f"{changes}. New results may round differently.", Caution, stacklevel=1)
+    with executor_for(audits.games, arguments) as executor:
+        count, workers = formatting.count, executor.workers
+        kept = f", and {len(audits.results)} finished" if audits.results else ""
+        work = f"{count(waiting, 'audit')} on {count(workers, 'worker')}"
+        terminal.heading(f"{audits.path}: {work}{kept}")
+        seconds = forecast_audit(audits.cells[0].experiment, workers, waiting)
+        terminal.forecast(seconds, executor.device)
+        audits.advance(executor, terminal.progress, show)
 
 
-def _defence(game: Game, text: str, trust: bool) -> tuple[str, Strategy, list[Entry]]:
-    path = Path(text)
-    try:
-        if os.path.isfile(path / NAME):  # noqa: PTH113 - a long rule is no valid file name
-            saved = Population(load_strategies([path], game, trust=trust))
-            manifest = Manifest.read(path)
-            record = read_record(path, manifest)
-            name, weights = "equilibrium", record.history[-1].equilibrium[Side.DEFENDER]
-            if record.final and "recommended" in record.final.defences:
-                name, weights = "recommended", record.recommended(record.final).weights
-            new = load_strategies([path / x for x in manifest.challengers], game, trust=trust)
-            return name, saved.mixture(Side.DEFENDER, weights), [*saved[Side.ATTACKER], *new]
-        if path.suffix == ".pkl":
-            (entry,) = load_strategies([path], game, trust=trust)
-            if entry.side is not Side.DEFENDER:
-                raise UserError("that file holds an attacker.")
-            return entry.name, entry.strategy, []
-        if not isinstance(game, Auditable):
-            raise UserError(
-                f"{game.name} has no defences by name. Give a .pkl file or a run's folder, or "
-                "leave --defence out for the opening defences."
-            )
-        strategy = game.defence(build_call(text))
-    except UserError as error:
-        files.refuse_forbidden(path)
-        files.refuse_forbidden(path / NAME)
-        raise UserError(f"--defence {text}: {error}") from None
-    return text.strip() if "=" in text else strategy.label, strategy, []
+def outcome(result: Result) -> str:
+    """Returns a line about a finished audit of one defence in one cell."""
+    worst, point = result.audit.worst_case, formatting.point_label(result.point)
+    figure = Digits.fitting([worst.payoff.low, worst.payoff.high]).estimate(worst.payoff)
+    where = ", ".join(filter(None, [result.slot.title, point, f"seed {result.seed}"]))
+    return f"{where}: {figure}, by {worst.attacker.name}"

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from double_oracle.base.errors import UserError
 from double_oracle.base.sides import Side
 from double_oracle.config import load
 from double_oracle.config.unused import Unread
@@ -19,6 +20,7 @@ from double_oracle.reporting.terminal.display import Terminal
 from double_oracle.runs import sweeps, unread
 from double_oracle.runs.capacity import check_capacity
 from double_oracle.store.saved import moved_files
+from double_oracle.store.study_plan import Point
 
 
 def build_experiment(
@@ -38,16 +40,37 @@ def build_experiment(
     )
 
 
+def build_grid(arguments: argparse.Namespace) -> list[tuple[Point, Experiment]]:
+    """Returns each point with its first seed's experiment, so that a mistake in any shows early."""
+    if arguments.seed is not None and arguments.seeds and not sweeps.is_count(arguments.seeds):
+        raise UserError("--seed is the first of a count of --seeds, and cannot go with a list.")
+    grid, points, built = sweeps.grid_of(arguments.sweep), list[Point](), list[Experiment]()
+    for binding in arguments.set:
+        if (name := binding.partition("=")[0].strip()) in grid[0]:
+            raise UserError(f"--set and --sweep both give {name}. Leave one out.")
+    for number, values in enumerate(grid, start=1):
+        experiment = build_experiment(arguments, values)
+        seeds = sweeps.seeds_of(arguments.seeds or ["1"], experiment.seed)
+        if (runs := len(grid) * len(seeds)) > sweeps.MOST_RUNS:
+            raise UserError(f"That is {runs:,} runs, and a study may have {sweeps.MOST_RUNS:,}.")
+        points.append(Point.of(number, values, seeds))
+        built.append(experiment.replace(seed=seeds[0]))
+    read = [*map(unread.read_by_audit, built)] if arguments.command == "audit" else built
+    sweeps.refuse_equal(points, read, "--sweep")
+    return list(zip(sweeps.with_words(points, built), built, strict=True))
+
+
 def _unread(arguments: argparse.Namespace, experiment: Experiment) -> Iterator[Unread]:
+    seeds = getattr(arguments, "seeds", None)
+    listed = bool(seeds) and not sweeps.is_count(arguments.seeds)
     match arguments.command:
         case "audit":
-            return unread.in_audit(experiment, named=arguments.defence)
+            return unread.in_audit(experiment, named=arguments.defence, seeds_listed=listed)
         case "respond":
             side = Side(arguments.side)
             return unread.in_respond(experiment, side, against=bool(arguments.against))
         case "heterogeneity":
             return unread.in_heterogeneity(experiment, trained=arguments.policy == "trained")
-    listed = bool(arguments.seeds) and not sweeps.is_count(arguments.seeds)
     return unread.in_run(experiment, seeds_listed=listed)
 
 
@@ -92,12 +115,12 @@ def command_line(*words: object) -> str:
 
 
 @contextlib.contextmanager
-def resumable(path: Path, arguments: argparse.Namespace) -> Iterator[None]:
+def resumable(path: Path, arguments: argparse.Namespace, *command: str) -> Iterator[None]:
     """Adds the command that resumes the work to any exception that stops it."""
     try:
         yield
     except BaseException as stop:
-        words: list[object] = ["--resume", path]
+        words: list[object] = [*command, "--resume", path]
         for name in ("workers", "cluster", "device", "job_timeout", "data_dir"):
             if (value := getattr(arguments, name)) is not None:
                 words += [f"--{name.replace('_', '-')}", value]

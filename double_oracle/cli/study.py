@@ -5,14 +5,14 @@ import itertools
 import os
 import shlex
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.folders import Folder
 from double_oracle.base.sides import Side
 from double_oracle.cli.experiment import (
-    build_experiment,
+    build_grid,
     check_fits,
     command_line,
     executor_for,
@@ -21,12 +21,11 @@ from double_oracle.cli.experiment import (
 from double_oracle.cli.output_folder import new_folder
 from double_oracle.config import render
 from double_oracle.executors import Executor
-from double_oracle.psro.experiment import Experiment
 from double_oracle.reporting import findings, formatting
 from double_oracle.reporting.studies import study_tables
 from double_oracle.reporting.terminal.display import Terminal
 from double_oracle.results.record import FinalEvaluation, Record
-from double_oracle.runs import preflight, sweeps
+from double_oracle.runs import preflight
 from double_oracle.runs.forecast import forecast
 from double_oracle.runs.study import LOCK, RESULTS, Study, create_study
 from double_oracle.store.folder import discarded_if_blank
@@ -35,12 +34,10 @@ from double_oracle.store.saved import Setup
 from double_oracle.store.strategy_files import load_strategies
 from double_oracle.store.study_plan import Point
 
-_Grid = Sequence[tuple[Point, Experiment]]
-
 
 def main(arguments: argparse.Namespace) -> None:
     if arguments.print_config:
-        for point, experiment in _grid(arguments):
+        for point, experiment in build_grid(arguments):
             print(f"# The settings of {point.runs[0]}\n{render(experiment)}")
         return
     if arguments.resume:
@@ -97,30 +94,9 @@ def _run(study: Study, executor: Executor, arguments: argparse.Namespace) -> Non
         _drive(study, executor, terminal)
 
 
-def _grid(arguments: argparse.Namespace) -> _Grid:
-    """Returns each point with its first run's experiment, so that a mistake in any shows early."""
-    if arguments.seed is not None and arguments.seeds and not sweeps.is_count(arguments.seeds):
-        raise UserError("--seed is the first of a count of --seeds, and cannot go with a list.")
-    points, grid = sweeps.grid_of(arguments.sweep), list[tuple[Point, Experiment]]()
-    for binding in arguments.set:
-        if (name := binding.partition("=")[0].strip()) in points[0]:
-            raise UserError(f"--set and --sweep both give {name}. Leave one out.")
-    for number, values in enumerate(points, start=1):
-        experiment = build_experiment(arguments, values)
-        seeds = sweeps.seeds_of(arguments.seeds or ["1"], experiment.seed)
-        if (runs := len(points) * len(seeds)) > sweeps.MOST_RUNS:
-            raise UserError(f"That is {runs:,} runs, and a study may have {sweeps.MOST_RUNS:,}.")
-        experiment = experiment.replace(seed=seeds[0])
-        for earlier in (point.values for point, x in grid if x == experiment):
-            one, other = (", ".join(map("=".join, x.items())) for x in (earlier, values))
-            raise UserError(f"--sweep gives the same settings at {one} and at {other}.")
-        grid.append((Point.of(number, values, seeds), experiment))
-    return grid
-
-
 def _setups(arguments: argparse.Namespace) -> list[tuple[Point, list[Setup]]]:
     points = []
-    for point, first in _grid(arguments):
+    for point, first in build_grid(arguments):
         saved = load_strategies(arguments.strategies, first.game, trust=arguments.trust_pickles)
         points.append((point, [Setup.of(first.replace(seed=x), saved) for x in point.seeds]))
     return points

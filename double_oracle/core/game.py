@@ -128,6 +128,13 @@ class Game(Settings, ABC):
         """Returns the game on its test data, if it has any. Final results are measured there."""
         return self
 
+    def with_data_seed(self, seed: int) -> Self:
+        """Returns the game with its training data dealt anew, for one of an audit's seeds.
+
+        With 0 it is the game itself. The test data must stay apart from any training data.
+        """
+        return self
+
     def appraise(self, defence: Strategy) -> Mapping[str, float]:
         """Returns named metrics in [0, 1] for a defence on the test data, such as its accuracy."""
         return {}
@@ -233,14 +240,16 @@ class ScriptedAttack(NamedTuple):
 
 
 class AttackTraits(NamedTuple):
-    """What the warnings need to know about an attacker.
+    """What the warnings and an audit's report need to know about an attacker.
 
     fitted: it queries an assumed defence. Any other attacker treats the defence as a black box.
     informed: it uses more than its own data.
+    family: the attack's name in a paper, which its variants share. With "" each has its own label.
     """
 
     fitted: bool
     informed: bool
+    family: str = ""
 
 
 class Auditable(Game, ABC):
@@ -264,6 +273,10 @@ class Auditable(Game, ABC):
     def threat_model(self, defence: Strategy) -> ThreatModel:
         """Returns the assumptions about this defence's attacker, and the attacks left out."""
         return ThreatModel()
+
+    def describe_setting(self) -> str:
+        """States in whole sentences what is simulated, for the method in an audit's report."""
+        return ""
 
     def floor(self) -> Strategy | None:
         """Returns the defence that ignores everything that an attacker can touch, if any."""

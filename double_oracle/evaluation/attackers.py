@@ -1,10 +1,12 @@
 """Gathers the attackers that a search tries against each defence."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self, TypeVar, get_args
 
+from double_oracle.base.errors import UserError
 from double_oracle.base.luck import derive
 from double_oracle.base.sides import Side
 from double_oracle.core.control import Control
@@ -70,7 +72,7 @@ class AttackSources:
     """Makes the attackers that a search tries besides the known ones.
 
     full: whether to try every source. If not, one learner is trained for each defence.
-    forms, most_fitted: as in `Suite`, for a full search.
+    forms, most_fitted, fitted_matching: as in `Suite`, for a full search.
     occasion: salts that learner's seed, so that each evaluation trains its own attacker.
     """
 
@@ -79,6 +81,7 @@ class AttackSources:
     occasion: str | int
     forms: Sequence[NewForm]
     most_fitted: int | None
+    fitted_matching: str | None
 
     @classmethod
     def of(cls, experiment: Experiment, suite: Suite | None, occasion: str | int = 0) -> Self:
@@ -90,6 +93,7 @@ class AttackSources:
             occasion=occasion,
             forms=limits.forms,
             most_fitted=limits.most_fitted,
+            fitted_matching=limits.fitted_matching,
         )
 
     def gather(
@@ -164,7 +168,7 @@ class AttackSources:
             return {}
         made: dict[Form, Sequence[ScriptedAttack]] = {
             "usual": game.scripted_attacks(),
-            "fitted": game.fitted_attacks(defence.simplest)[: self.most_fitted],
+            "fitted": self._fitted(game, defence)[0][: self.most_fitted],
         }
         labelled = _by_label((x.usual.label, (form, x)) for form in made for x in made[form])
         return {Source(name, form): x for name, (form, x) in labelled.items() if form in self.forms}
@@ -201,6 +205,8 @@ class AttackSources:
         missing += [f"{x} attacks (not in Suite.forms)" for x in possible if x not in self.forms]
         if self.most_fitted is not None:
             missing.append(f"fitted attacks after the first {self.most_fitted} (Suite.most_fitted)")
+        if isinstance(game, Auditable) and (names := ", ".join(self._fitted(game, defence)[1])):
+            missing.append(f"the fitted attacks {names} (Suite.fitted_matching)")
         return missing
 
     def unlearned(self) -> list[str]:
@@ -217,6 +223,19 @@ class AttackSources:
         if len(supported) > 1 and not self.full:
             phrases.append("a separate learner for each control")
         return phrases
+
+    def _fitted(self, game: Auditable, defence: Mixture) -> tuple[list[ScriptedAttack], list[str]]:
+        """Returns the fitted attacks that `fitted_matching` admits, and the others' names."""
+        attacks, pattern = game.fitted_attacks(defence.simplest), self.fitted_matching
+        if pattern is None:
+            return list(attacks), []
+        others = [x.usual.label for x in attacks if not re.fullmatch(pattern, x.usual.label)]
+        if len(others) == len(attacks):
+            raise UserError(
+                f"Suite.fitted_matching = {pattern!r} matches no fitted attack. "
+                f"The game has {', '.join(others) or 'none'}."
+            )
+        return [x for x in attacks if x.usual.label not in others], others
 
     @property
     def _controls(self) -> list[Control]:

@@ -1,87 +1,102 @@
 """One defence's worst case, with a table of every attack that the search tried."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
 
 from double_oracle.base.sides import Side
+from double_oracle.base.wording import as_title
+from double_oracle.core.game import AttackTraits, Auditable, Game
 from double_oracle.core.mixture import Mixture
 from double_oracle.core.population import Entry
-from double_oracle.evaluation.search import AttackSearch
+from double_oracle.core.strategy import Strategy
+from double_oracle.evaluation.attackers import Source
+from double_oracle.evaluation.matchups import Measurement
+from double_oracle.evaluation.search import AttackSearch, Finding
 from double_oracle.psro.experiment import Experiment, Suite
 from double_oracle.psro.runner import JobRunner
-from double_oracle.results.record import (
-    Caveat,
-    Estimate,
-    FloorResult,
-    MatchupResult,
-    Member,
-    ThreatModel,
-)
+from double_oracle.results.audits import Audit, Family
 from double_oracle.results.statistics import has_constant_sum
 
-
-@dataclass(frozen=True, kw_only=True)
-class Audit:
-    """The result of auditing one defence. Every figure is on held-out episodes.
-
-    attacks: by attack and then by form: "usual", "fitted", "tuned", "learned" or "known".
-    usual_worst: the worst of the scripted attacks at their usual strengths.
-    episodes: how many lie behind each attack's figure, by attack and form.
-    suite, floor, floor_result, payoff_parts: as in a run's final evaluation.
-    general_sum: whether the two payoffs' sum varied, so that a hostile attacker may harm itself.
-    """
-
-    defence: Member
-    attacks: Mapping[str, Mapping[str, MatchupResult]]
-    unattacked: MatchupResult | None
-    usual_worst: MatchupResult
-    worst_case: MatchupResult
-    worst_attacker: Entry
-    episodes: Mapping[tuple[str, str], int]
-    suite: str
-    floor: Estimate | None
-    threat_model: ThreatModel
-    warnings: tuple[Caveat, ...]
-    general_sum: bool
-    floor_result: FloorResult | None = None
-    payoff_parts: tuple[str, ...] = ()
+_LEARNED = "Learned"
 
 
 def audit(
-    experiment: Experiment, runner: JobRunner, defence: Entry, known: Sequence[Entry] = ()
-) -> Audit:
-    """Runs the full search, even for an experiment that names no suite.
+    experiment: Experiment,
+    runner: JobRunner,
+    defence: Entry,
+    known: Sequence[Entry] = (),
+    *,
+    brief: bool = False,
+) -> tuple[Audit, Entry]:
+    """Returns the result and the worst attacker. It uses a suite even if the experiment has none.
 
     Every defence meets the same episodes, so that audits compare well with each other.
 
     known: further attackers to try, such as those of the run that found the defence. The game's
         opening attackers are always among them.
+    brief: measures only the attackers that the worst case and its warnings need.
     """
-    name, mixture = defence.name, defence.strategy
-    if not isinstance(mixture, Mixture):
-        mixture = Mixture.of(Side.DEFENDER, [mixture], [1])
-    suite = experiment.suite or Suite()
-    search = AttackSearch(experiment=experiment, runner=runner, suite=suite, stage=name)
-    findings = search.run({name: mixture}, known, table=True)
+    game, name, mixture = experiment.game, defence.name, _as_mixture(defence.strategy)
+    findings = _search(experiment, runner, name).run({name: mixture}, known, table=not brief)
     found = findings.defences[name]
-    assert found.usual_worst is not None
+    sources = {source: x for source, x in found.lineup.sources.items() if x in found.measured}
 
-    attacks: dict[str, dict[str, MatchupResult]] = {}
-    for (attack, form), entry in found.lineup.sources.items():
-        attacks.setdefault(attack, {})[form] = found.measured[entry].matchup
+    attacks: dict[str, dict[str, Measurement]] = {}
+    for (attack, form), entry in sources.items():
+        attacks.setdefault(attack, {})[form] = found.measured[entry]
+    main = {"unattacked": found.passive, "worst_case": found.worst}
+    first_forms = {x: source.form for source, x in reversed(found.lineup.sources.items())}
+    first_forms.pop(found.passive, None)  # type: ignore[arg-type]
     return Audit(
         defence=defence.member,
-        attacks=attacks,
+        attacks={x: {form: y.matchup for form, y in forms.items()} for x, forms in attacks.items()},
+        episodes={source: found.measured[x].episodes for source, x in sources.items()},
+        final_episodes=experiment.final_episodes,
+        families=_families(game, found, sources),
         unattacked=found.measured[found.passive].matchup if found.passive else None,
-        usual_worst=found.measured[found.usual_worst].matchup,
+        usual_worst=found.measured[found.usual_worst].matchup if found.usual_worst else None,
         worst_case=found.measured[found.worst].matchup,
-        worst_attacker=found.worst,
-        episodes={source: found.measured[x].episodes for source, x in found.lineup.sources.items()},
+        strata={key: tuple(found.measured[x].strata) for key, x in main.items() if x},
+        weights=mixture.weights,
+        tried=dict(Counter(first_forms.values())),
         suite=findings.suite,
         floor=findings.floor.matchup.payoff if findings.floor else None,
         floor_result=findings.floor,
-        payoff_parts=tuple(experiment.game.payoff_parts),
+        payoff_parts=tuple(game.payoff_parts),
         threat_model=found.threat_model,
         warnings=found.warnings,
         general_sum=not has_constant_sum(findings.payoffs),
-    )
+        setting=game.describe_setting() if isinstance(game, Auditable) else "",
+        raced_held_out=game.shifted,
+    ), found.worst
+
+
+def replay(
+    experiment: Experiment, runner: JobRunner, defence: Entry, attackers: Sequence[Entry]
+) -> list[Measurement]:
+    """Plays the attackers on the held-out episodes behind an audit's main figures."""
+    search = _search(experiment, runner, defence.name)
+    return search.measure(defence.name, _as_mixture(defence.strategy), attackers)
+
+
+def _search(experiment: Experiment, runner: JobRunner, stage: str) -> AttackSearch:
+    suite = experiment.suite or Suite()
+    return AttackSearch(experiment=experiment, runner=runner, suite=suite, stage=stage)
+
+
+def _as_mixture(defence: Strategy) -> Mixture:
+    return defence if isinstance(defence, Mixture) else Mixture.of(Side.DEFENDER, [defence], [1])
+
+
+def _families(game: Game, found: Finding, sources: dict[Source, Entry]) -> dict[str, Family]:
+    """Groups the attackers. The race picks each family's, since a noisy minimum is biased."""
+    families: dict[str, Family] = {}
+    for source, entry in sorted(sources.items(), key=lambda x: found.order.index(x[1])):
+        if entry == found.passive:
+            continue
+        plain = AttackTraits(fitted=False, informed=False)
+        traits = game.traits(entry.strategy) if isinstance(game, Auditable) else plain
+        name = _LEARNED if source.form == "learned" else traits.family or as_title(source.attack)
+        adaptive = traits.fitted or source.form in ("fitted", "learned")
+        families.setdefault(name, Family(attack=source.attack, form=source.form, adaptive=adaptive))
+    return families

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from double_oracle.base.arrays import Floats
@@ -42,6 +42,7 @@ _ANY_GAME = ThreatModel(
 class Finding:
     """What the search found about one defence.
 
+    order: the attackers as the race ranked them, the most harmful first.
     measured: the attackers that played held-out episodes.
     usual_worst: the worst of the attacks in their usual form. Only a search with a table has it.
     curves: the learning curves of the most harmful learned attacker.
@@ -49,6 +50,7 @@ class Finding:
     """
 
     lineup: Lineup
+    order: Sequence[Entry]
     measured: Mapping[Entry, Measurement]
     worst: Entry
     passive: Entry | None
@@ -172,6 +174,12 @@ class AttackSearch:
             payoffs=evaluator.seen,
         )
 
+    def measure(self, name: str, defence: Mixture, attackers: Sequence[Entry]) -> list[Measurement]:
+        """Plays given attackers on the held-out episodes of a search, without any search."""
+        episodes = {(name, x): self.experiment.final_episodes for x in attackers}
+        measured = self._evaluator({name: defence}).report(episodes)
+        return [measured[name, x] for x in attackers]
+
     @functools.cached_property
     def _sources(self) -> AttackSources:
         return AttackSources.of(self.experiment, self.suite, self.epoch)
@@ -182,15 +190,8 @@ class AttackSearch:
         """Gathers the attackers for a race, which `held_out` puts on the test data."""
         logs = {name: self.memory.recall(x) for name, x in defences.items()}
         defences = {name: x.defence for name, x in logs.items()}
-        # Attackers differ in cost, and small jobs keep one slow attacker from idling a worker.
-        batch = self.experiment.game.batch_size
-        evaluator = MatchupEvaluator(
-            experiment=self.experiment,
-            runner=self.runner,
-            defences=defences,
-            occasion="search" if self.suite else self.epoch,
-            stage=self.stage,
-            job_episodes=min(batch, max(8, batch // 4)) if self.suite else None,
+        evaluator = replace(
+            self._evaluator(defences),
             races_held_out=held_out,
             raced={name: {} if held_out else dict(x.payoffs) for name, x in logs.items()},
             cautions={name: set(x.cautions) for name, x in logs.items()},
@@ -200,6 +201,18 @@ class AttackSearch:
         trained = {name: x.responses for name, x in logs.items() if x.responses is not None}
         lineups = self._sources.gather(self.runner, self.stage, defences, known, bars, trained)
         return evaluator, schedule, lineups
+
+    def _evaluator(self, defences: Mapping[str, Mixture]) -> MatchupEvaluator:
+        # Attackers differ in cost, and small jobs keep one slow attacker from idling a worker.
+        batch = self.experiment.game.batch_size
+        return MatchupEvaluator(
+            experiment=self.experiment,
+            runner=self.runner,
+            defences=defences,
+            occasion="search" if self.suite else self.epoch,
+            stage=self.stage,
+            job_episodes=min(batch, max(8, batch // 4)) if self.suite else None,
+        )
 
     def _schedule(self, defences: Mapping[str, Mixture]) -> Schedule:
         if self.suite is None:
@@ -289,6 +302,7 @@ class AttackSearch:
         spread = max(means) - min(means)
         return Finding(
             lineup=lineup,
+            order=order,
             measured=measured,
             worst=order[0],
             passive=self._passive(order),

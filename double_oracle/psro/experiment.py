@@ -1,5 +1,6 @@
 """An experiment's settings: everything that decides a run's result."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
@@ -39,6 +40,7 @@ class Suite(Settings, kind="Suite", yields=True):
     most_episodes: ends the race sooner, for a game whose attackers are slow.
     forms: the attackers to make. "tuned" tunes those of "usual" and "fitted" that are listed too.
     most_fitted: tries only so many of the game's fitted attacks, which come strongest first.
+    fitted_matching: tries only the fitted attacks whose whole names match this regular expression.
     """
 
     first_episodes: Annotated[int, Bounds(least=2), Quick(2)] = 4
@@ -49,8 +51,13 @@ class Suite(Settings, kind="Suite", yields=True):
     most_episodes: Annotated[int, Bounds(least=2)] | None = None
     forms: tuple[NewForm, ...] = get_args(NewForm)
     most_fitted: Count | None = None
+    fitted_matching: str | None = None
 
     def validate(self) -> None:
+        try:
+            re.compile(self.fitted_matching or "")
+        except re.error as error:
+            self.refuse("fitted_matching", f"is no regular expression: {error}.")
         if "tuned" in self.forms and not {"usual", "fitted"} & set(self.forms):
             self.refuse("forms", "has 'tuned', but nothing to tune. Add 'usual' or 'fitted'.")
 

@@ -4,10 +4,10 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from double_oracle.game_files.table import as_text
-from double_oracle.reporting.formatting import Number, has_interval, printable
+from double_oracle.reporting.formatting import Number, Worded, has_interval, printable
 from double_oracle.reporting.table import SUITE, Table
 from double_oracle.results.record import Estimate
 
@@ -44,6 +44,13 @@ def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
     return content.encode("utf-8" if content.isascii() else "utf-8-sig")
 
 
+def dicts_as_csv(rows: Iterable[Mapping[str, object]]) -> bytes:
+    """Returns CSV with a column for each key that any row has."""
+    rows = list(rows)
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return as_csv([header, *([row.get(key, "") for key in header] for row in rows)])
+
+
 def table_as_csv(table: Table) -> bytes:
     """Returns the table as CSV, with three columns for an estimate and a last for the suite."""
     columns: list[Sequence[object]] = []
@@ -64,6 +71,8 @@ def table_as_csv(table: Table) -> bytes:
 def _csv_cell(value: object) -> object:
     if isinstance(value, Number):
         return value.value
+    if isinstance(value, Worded):
+        return _csv_cell(value.original)
     return as_text(printable(value)) if isinstance(value, str) and value else value
 
 
@@ -77,7 +86,7 @@ def as_latex(table: Table) -> bytes:
     # Several intervals side by side would be wider than a page.
     stacked = any(sum(map(has_interval, row)) > 2 for row in table.rows)
     header = [
-        _stack([*map(_latex_cell, _BREAKS.split(x) if stacked else [x])], "b") for x in table.header
+        _stack([*map(latex_text, _BREAKS.split(x) if stacked else [x])], "b") for x in table.header
     ]
     rows = [
         [_stack_interval(x) if stacked and has_interval(x) else _latex_cell(x) for x in row]
@@ -89,14 +98,23 @@ def as_latex(table: Table) -> bytes:
     lines += [r"\begin{tabular}{" + "".join(map(column, range(len(table.header)))) + "}"]
     lines += [r"\toprule", first, r"\midrule", *others, r"\bottomrule"]
     if table.suite:
-        suite = _latex_cell(f"{SUITE}: {table.suite}")
+        suite = latex_text(f"{SUITE}: {table.suite}")
         lines += [rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {suite}}} \\"]
     lines += [r"\end{tabular}}", ""]
     return "\n".join(lines).encode()
 
 
+def _latex_cell(text: str) -> str:
+    """Returns a cell in which a margin of error is small, and the best of its kind is bold."""
+    if not isinstance(text, Number):
+        return latex_text(text)
+    mean, sign, margin = latex_text(text).partition(r" \ensuremath{\pm}")
+    mean = rf"\textbf{{{mean}}}" if text.best else mean
+    return rf"{mean}\,{{\scriptsize{sign.strip()}{margin}}}" if sign else mean
+
+
 def _stack_interval(text: str) -> str:
-    mean, interval = _latex_cell(text).split(" ", 1)
+    mean, interval = latex_text(text).split(" ", 1)
     return _stack([mean, rf"\scriptsize{interval}"], "t")
 
 
@@ -116,7 +134,8 @@ def _letter(letter: str) -> str:
     )
 
 
-def _latex_cell(text: str) -> str:
+def latex_text(text: str) -> str:
+    """Escapes text, so that LaTeX prints it as it is."""
     escaped = "".join(map(_letter, printable(text)))
     if isinstance(text, Number):
         return escaped.replace("-", "$-$").replace("{[}", "[")

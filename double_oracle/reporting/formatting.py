@@ -10,19 +10,37 @@ import numpy as np
 
 from double_oracle.base.arrays import Floats
 from double_oracle.base.sides import Side
+from double_oracle.base.wording import capitalised
 from double_oracle.results.record import Estimate, Record
+from double_oracle.store.study_plan import Point
 
 
 class Number(str):
-    """The rounded text of a number, which keeps the exact value for CSV files."""
+    """The rounded text of a number, which keeps the exact value for CSV files.
+
+    best: whether a table marks it as the best of its kind.
+    """
 
     value: float | Estimate
+    best = False
 
     @classmethod
     def of(cls, value: float | Estimate, text: str | None = None) -> Self:
         number = cls(value if text is None else text)
         number.value = value
         return number
+
+
+class Worded(str):
+    """A name in words, which keeps its spelling in code for CSV files."""
+
+    original: str
+
+    @classmethod
+    def of(cls, original: str, words: str) -> Self:
+        worded = cls(words)
+        worded.original = original
+        return worded
 
 
 def has_interval(cell: str) -> bool:
@@ -87,6 +105,27 @@ def swept_value(text: str) -> str:
     if real or text in ("True", "False"):
         return Number.of(float(text) if real else text == "True", text)
     return text
+
+
+def swept_names(point: Point) -> tuple[str, ...]:
+    """Returns the swept settings, as the headings of a table."""
+    return tuple(Worded.of(x, capitalised(point.in_words(x)[0])) for x in point.values)
+
+
+def swept_values(point: Point) -> tuple[str, ...]:
+    """Returns the swept values, as the cells of a table."""
+    values = ((swept_value(text), point.in_words(x)[1]) for x, text in point.values.items())
+    return tuple(x if isinstance(x, Number) else Worded.of(x, words) for x, words in values)
+
+
+def point_lines(point: Point, but: str = "") -> list[str]:
+    """Names each swept setting with its value, except the setting `but`."""
+    words = (point.in_words(x) for x, text in point.values.items() if text and x != but)
+    return [f"{name} = {value}" for name, value in words]
+
+
+def point_label(point: Point, but: str = "") -> str:
+    return ", ".join(point_lines(point, but))
 
 
 def weighted(name: str, weight: float) -> str:

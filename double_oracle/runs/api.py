@@ -48,7 +48,7 @@ class Run:
 
     @refusing_exit()
     def __init__(self, path: str | Path, *, trust_pickles: bool = False) -> None:
-        self._saved, self._trust = SavedRun(_absolute(path), trust=trust_pickles), trust_pickles
+        self._saved, self._trust = SavedRun(absolute(path), trust=trust_pickles), trust_pickles
 
     @classmethod
     @refusing_exit()
@@ -62,13 +62,13 @@ class Run:
         quick: bool = False,
     ) -> Self:
         """Makes a run with no epoch yet. The keywords mean what the flags of those names do."""
-        experiment = _checked("experiment", experiment, Experiment)
+        experiment = checked("experiment", experiment, Experiment)
         preflight.warn_of_unused_controls(experiment)
         experiment = cap_objects(experiment) if quick else experiment
         check_driver(experiment)
         paths = [strategies] if isinstance(strategies, str | Path) else strategies
-        with claim(_absolute(path)) as out:
-            saved = load_strategies(map(_absolute, paths), experiment.game, trust=trust_pickles)
+        with claim(absolute(path)) as out:
+            saved = load_strategies(map(absolute, paths), experiment.game, trust=trust_pickles)
             preflight.rehearse(experiment, saved)
             folder = RunFolder.create_in(out, Setup.of(experiment, saved), quick=quick)
             folder.close()
@@ -116,8 +116,8 @@ class Run:
         The final evaluation follows the last epoch. Leaving the loop early loses nothing. `limit`
         means what --epochs does, and the keywords what the flags of those names do.
         """
-        limit = _checked("limit", limit, Count | None)
-        workers = _checked("workers", workers, Count | None)
+        limit = checked("limit", limit, Count | None)
+        workers = checked("workers", workers, Count | None)
         if self._running is not None:
             self._running.close()
         self._running = self._advance(limit, workers, cluster, device)
@@ -168,14 +168,14 @@ def play(
 
     Every member of a mixture plays its share. An exact game's payoffs are computed instead.
     """
-    _checked("game", game, Game)
+    checked("game", game, Game)
     players = {Side.DEFENDER: defender, Side.ATTACKER: attacker}
     for side, strategy in players.items():
-        _checked(side, strategy, Strategy)
+        checked(side, strategy, Strategy)
         if isinstance(strategy, Mixture) and strategy.side is not side:
             raise UserError(f"The {side} was given the {side.other}'s mixture. Swap them.")
         game.check(side, strategy)
-    episodes, seed = _checked("episodes", episodes, Sample), _checked("seed", seed, Natural)
+    episodes, seed = checked("episodes", episodes, Sample), checked("seed", seed, Natural)
     require(*game.memory_needs(min(episodes, game.batch_size)))
     game.rehearse(players.values())
     with open_executor(game, 1) as executor:
@@ -190,12 +190,12 @@ def _closed_when_dropped(epochs: Iterator[dict[str, Any]]) -> Iterator[dict[str,
         yield from epochs
 
 
-def _checked(name: str, value: Any, hint: Any) -> Any:
+def checked(name: str, value: Any, hint: Any) -> Any:
     try:
         return conform(value, hint)
     except Mismatch as mismatch:
         raise UserError(f"{name} {mismatch}.") from None
 
 
-def _absolute(path: str | Path) -> Path:
+def absolute(path: str | Path) -> Path:
     return Path(path).expanduser().absolute()

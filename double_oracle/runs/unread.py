@@ -34,8 +34,12 @@ def in_run(experiment: Experiment, *, seeds_listed: bool = False) -> Iterator[Un
     yield from _in_any_command(experiment, suites, Side)
 
 
-def in_audit(experiment: Experiment, *, named: Sequence[str]) -> Iterator[Unread]:
+def in_audit(
+    experiment: Experiment, *, named: Sequence[str], seeds_listed: bool = False
+) -> Iterator[Unread]:
     """named: the texts given to --defence."""
+    if seeds_listed:
+        yield Unread(experiment, "seed", "--seeds lists the seeds")
     game, suite = experiment.game, experiment.suite or Suite()
     controls = game.configured_controls(Side.DEFENDER)
     if named:
@@ -55,6 +59,10 @@ def in_audit(experiment: Experiment, *, named: Sequence[str]) -> Iterator[Unread
     if "learned" not in suite.forms:
         yield Unread(experiment, "attacker", "Suite.forms lacks 'learned'")
     yield from _in_any_command(experiment, [suite], [Side.ATTACKER])
+
+
+def read_by_audit(experiment: Experiment) -> tuple[object, ...]:
+    return tuple(getattr(experiment, x) for x in (*_SEARCH, "trained_defences"))
 
 
 def in_respond(experiment: Experiment, side: Side, *, against: bool) -> Iterator[Unread]:

@@ -24,11 +24,15 @@ _PENDING, _SUMMARY = "pending", "summary.json"
 
 @dataclass(frozen=True)
 class FileJournal:
-    """Saves finished jobs as files, which are recalled only at the same number of `epochs`."""
+    """Saves finished jobs as files, which are recalled only at the same number of `epochs`.
+
+    place: the sub-folder that holds them.
+    """
 
     folder: Folder
     epochs: int
     trust: bool
+    place: str = _PENDING
 
     def recall(self, job: str) -> Any:
         path = self.folder.path / self._name(job)
@@ -45,10 +49,10 @@ class FileJournal:
         self.folder.save({self._name(job): pack("result", result)})
 
     def clear(self) -> None:
-        self.folder.remove(_PENDING)
+        self.folder.remove(self.place)
 
     def _name(self, job: str) -> str:
-        return f"{_PENDING}/{self.epochs}-{files.checksum(job.encode())[:20]}.pkl"
+        return f"{self.place}/{self.epochs}-{files.checksum(job.encode())[:20]}.pkl"
 
 
 def write_blank_run(folder: Folder, setup: Setup, *, quick: bool) -> Manifest:
@@ -79,13 +83,14 @@ def refuse_another_run(path: Path, known: Manifest) -> None:
 
 
 @contextlib.contextmanager
-def discarded_if_blank(out: Folder, runs: Sequence[str]) -> Iterator[None]:
-    """Empties a claimed folder after an error, unless one of its runs saved an epoch or a job."""
+def discarded_if_blank(
+    out: Folder, runs: Sequence[str], work: Sequence[str] = ("record/epoch-*", f"{_PENDING}/*")
+) -> Iterator[None]:
+    """Empties a claimed folder after an error, unless one of its runs has saved some `work`."""
     try:
         yield
     except Exception as error:
         out.check()
-        work = ("record/epoch-*", f"{_PENDING}/*")
         if not any(any((out.path / run).glob(pattern)) for run in runs for pattern in work):
             out.discard()
             # A hint that offers to resume the folder no longer holds.

@@ -3,9 +3,12 @@
 A run's record is read through it, without building the game or the strategies.
 """
 
+import functools
 import importlib
 import json
 import platform
+import shutil
+import subprocess
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -81,6 +84,8 @@ class Manifest(Settings):
             problem = f"it has no {NAME}" if folder.exists() else "it does not exist"
             if (folder / "study.json").is_file():
                 problem = "it is a study. Give one of the seed folders within it"
+            elif (folder / "audit.json").is_file() or (folder / "plan.json").is_file():
+                problem = "it is an audit, which `audit --resume` continues"
             elif is_unfinished(folder):
                 problem = "its command has saved nothing. If that was killed, give it again"
             raise UserError(f"{folder} is not a run folder: {problem}.")
@@ -102,13 +107,7 @@ class Manifest(Settings):
         return content.decode() if files.checksum(content) in self.configs else None
 
     def changed_versions(self) -> list[str]:
-        """Describes each library that has been upgraded or downgraded since the run began."""
-        now = installed_versions()
-        return [
-            f"{name} {then} is now {now[name]}"
-            for name, then in self.versions.items()
-            if now.get(name, then) != then
-        ]
+        return changed_versions(self.versions)
 
     def continued_with(self, code: Fingerprint) -> "Manifest":
         """Returns the manifest of a run that goes on with this code, noting what has changed."""
@@ -135,6 +134,24 @@ def installed_versions() -> dict[str, str]:
         name: str(importlib.import_module(name).__version__) for name in ("numpy", "scipy", "torch")
     }
     return {"double-oracle": __version__, "python": platform.python_version()} | libraries
+
+
+@functools.cache
+def installed_commit() -> str | None:
+    """Returns the commit of the clone that this package lies in, with "-dirty" after any edit."""
+    root = Path(__file__).parents[2]
+    if not ((root / ".git").exists() and (root / "run_do.py").exists() and shutil.which("git")):
+        return None
+    command = "git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"
+    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
+
+
+def changed_versions(versions: Mapping[str, str]) -> list[str]:
+    """Describes each library that has been upgraded or downgraded since these versions."""
+    now = installed_versions()
+    return [
+        f"{x} {then} is now {now[x]}" for x, then in versions.items() if now.get(x, then) != then
+    ]
 
 
 def read_record(folder: Path, manifest: Manifest, config: str = "") -> Record:

@@ -20,6 +20,7 @@ from double_oracle.psro.experiment import Experiment
 from double_oracle.psro.schedule import Stopping
 from double_oracle.store.data_files import Moves, find_data, moved, paths_in
 from double_oracle.store.manifest import CONFIG, Manifest, last_epoch, read_record
+from double_oracle.store.pickles import Packed
 from double_oracle.store.strategy_files import unpack_strategy
 from double_oracle.store.user_code import changes, fingerprint_code
 
@@ -47,6 +48,11 @@ class Setup(Settings, kind="Setup", configurable=False):
         """Returns a run's setup, with the paths at which its data files lie now."""
         manifest = Manifest.read(folder)
         packed = manifest.open(folder, manifest.setup, "setup")
+        return cls.unpack(packed, manifest.data, folder, trust=trust)
+
+    @classmethod
+    def unpack(cls, packed: Packed, data: str, folder: Path, *, trust: bool) -> "Setup":
+        """Builds a setup that `folder` saved, whose game's data had the fingerprint `data`."""
         # The paths change before anything is built, because an experiment's checks read the data.
         stored = packed.stored(trust=trust)
         paths = paths_in(
@@ -57,9 +63,9 @@ class Setup(Settings, kind="Setup", configurable=False):
 
         def build(moves: Moves) -> tuple[Setup, str]:
             setup: Setup = packed.build(moved(stored, moves))
-            return setup, setup.experiment.game.load() if paths else manifest.data
+            return setup, setup.experiment.game.load() if paths else data
 
-        return find_data(paths, build, manifest.data, folder)
+        return find_data(paths, build, data, folder)
 
     def config(self) -> str:
         own = sum(len(self.experiment.opening(side)) for side in Side)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
 
 from double_oracle.base import files
@@ -20,11 +21,13 @@ class Point(Settings):
 
     values: the text of each swept setting, by its name.
     runs: each seed's folder, relative to the study's.
+    words: for each swept setting, its name and this value in words. Earlier releases saved none.
     """
 
     values: Mapping[str, str]
     seeds: tuple[Natural, ...]
     runs: tuple[str, ...]
+    words: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, number: int, values: Mapping[str, str], seeds: Sequence[int]) -> "Point":
@@ -32,6 +35,12 @@ class Point(Settings):
         folder = f"{number}-{re.sub(r'[^A-Za-z0-9.=-]+', '_', words)[:60].rstrip('._')}/"
         runs = tuple(f"{folder}seed-{seed}" if values else f"seed-{seed}" for seed in seeds)
         return cls(values=values, seeds=tuple(seeds), runs=runs)
+
+    def in_words(self, setting: str) -> tuple[str, str]:
+        """Returns a swept setting's name and value in words, or as near to that as was saved."""
+        short = [x.rpartition(".")[2] for x in self.values]
+        name = setting.rpartition(".")[2] if len(set(short)) == len(short) else setting
+        return self.words.get(setting, (name, self.values[setting]))
 
     def validate(self) -> None:
         if not self.runs or len(self.runs) != len(self.seeds):

@@ -4,9 +4,11 @@ Imports are read from the source, so a module that a function imports later is c
 """
 
 import ast
+import contextlib
 import functools
 import importlib.machinery
 import importlib.util
+import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -23,27 +25,34 @@ Fingerprint = tuple[tuple[str, str], ...]
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def fingerprint_code(setup: Settings) -> Fingerprint:
+def fingerprint_code(setup: Settings, *, narrow: bool = False) -> Fingerprint:
     """Covers the modules that the setup needs or that were asked for, and all that they import.
 
     A module in site-packages is covered only if it defines one of the setup's classes.
+
+    narrow: covers only what the setup can reach, so that its files may gain other definitions.
     """
     parts = list(parts_of(setup))
     # A suite tries every registered attack, whether or not the settings name it.
     classes = {*map(type, parts), *(x for x in KINDS.values() if x.HEADING == "attacks")}
-    defining = {x.__module__ for cls in classes for x in cls.__mro__ if issubclass(x, Settings)}
-    waiting, seen = defining | (IMPORTED & sys.modules.keys()), set[str]()
+    bases = {x for cls in classes for x in cls.__mro__ if issubclass(x, Settings)}
+    defining = {x.__module__ for x in bases}
+    waiting, seen = defining | (set() if narrow else IMPORTED & sys.modules.keys()), set[str]()
     try:
         to_plain(setup)
     except NotPlain:
         waiting.update(x for part in parts for x in _modules_of(settings_of(part)))
         seen.add("__main__")  # The run holds a copy of the script's code, and plays that.
+        narrow = False
     found = set()
     while waiting := {x for x in waiting - seen if x.partition(".")[0] != "double_oracle"}:
         seen.add(name := waiting.pop())
+        own = [x for x in bases if x.__module__ == name] if narrow else []
         if (path := _file_of(name)) is None or (_is_library(path) and name not in defining):
+            found |= {(x.__qualname__, files.checksum(_source(x))) for x in own}
             continue
-        code, imports = _parse(files.read(path), script=name == "__main__")
+        roots = frozenset(x.__qualname__.partition(".")[0] for x in own)
+        code, imports = _parse(files.read(path), script=name == "__main__", roots=roots)
         if code:
             found.add((_short_name(path), files.checksum(code)))
         package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
@@ -76,6 +85,16 @@ def _modules_of(value: object) -> Iterator[str]:
         yield name
 
 
+def _source(cls: type) -> bytes:
+    """Returns the source of the functions of a class that has no file, as in a notebook."""
+    texts = []
+    for member in vars(cls).values():
+        if inspect.isfunction(function := getattr(member, "__func__", member)):
+            with contextlib.suppress(OSError):
+                texts.append(inspect.getsource(function))
+    return "".join(texts).encode()
+
+
 def _file_of(name: str) -> Path | None:
     """Returns a module's source file, without importing anything."""
     file = getattr(sys.modules.get(name), "__file__", None)
@@ -105,10 +124,14 @@ def _short_name(path: Path) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(source: bytes, *, script: bool) -> tuple[bytes, tuple[tuple[int, str], ...]]:
+def _parse(
+    source: bytes, *, script: bool, roots: frozenset[str]
+) -> tuple[bytes, tuple[tuple[int, str], ...]]:
     """Returns the code without its comments, docstrings and layout, and the names it imports.
 
     Each name comes with its number of leading dots, and may be a module's or a member's.
+
+    roots: if there are any, the functions and classes that they do not lead to are left out.
     """
     try:
         tree = ast.parse(source)
@@ -116,6 +139,7 @@ def _parse(source: bytes, *, script: bool) -> tuple[bytes, tuple[tuple[int, str]
         return source, ()
     body = [x for x in tree.body if not _is_main_block(x)]
     tree.body = _definitions(body) if script and body == tree.body else body
+    tree.body = _reached(tree.body, roots) if roots else tree.body
     imports = []
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
@@ -146,6 +170,16 @@ def _definitions(body: list[ast.stmt]) -> list[ast.stmt]:
         used = {x.id for node in kept for x in ast.walk(node) if isinstance(x, ast.Name)}
         more = {node for node in body if not {*used, "*"}.isdisjoint(_bound_by(node))} - kept
         if not more:
+            return [node for node in body if node in kept]
+        kept |= more
+
+
+def _reached(body: list[ast.stmt], roots: frozenset[str]) -> list[ast.stmt]:
+    """Keeps the named definitions, all other statements, and the definitions that those use."""
+    kept = {x for x in body if not isinstance(x, _DEFINITIONS) or x.name in roots}
+    while True:
+        used = {x.id for node in kept for x in ast.walk(node) if isinstance(x, ast.Name)}
+        if not (more := {x for x in body if isinstance(x, _DEFINITIONS) and x.name in used} - kept):
             return [node for node in body if node in kept]
         kept |= more
 

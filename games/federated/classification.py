@@ -64,6 +64,9 @@ class Classification(Task, kind="Classification"):
     def deal(self, clients: int, malicious: int) -> "Classifiers":
         return Classifiers(self, clients, malicious)
 
+    def with_data_seed(self, seed: int) -> Self:
+        return self.replace(deal_seed=self.deal_seed + seed)
+
     def root_cautions(self) -> Iterator[str]:
         if self.root_steps == 1 < self.local_steps:
             yield (

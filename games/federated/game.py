@@ -15,6 +15,7 @@ from double_oracle.base.luck import Luck
 from double_oracle.base.memory import Need
 from double_oracle.base.settings import KINDS, Settings
 from double_oracle.base.sides import Side
+from double_oracle.base.wording import Words
 from double_oracle.core.control import Control
 from double_oracle.core.game import (
     AttackTraits,
@@ -31,7 +32,7 @@ from double_oracle.core.spaces import Seats
 from double_oracle.core.strategy import Strategy
 from double_oracle.results.record import ThreatModel
 
-from . import needs, rehearsal, suite
+from . import descriptions, needs, rehearsal, suite
 from .attacks import Attack, Fitted, Knowledge, NoAttack
 from .classification import Classification
 from .controls import Always, Dials, TacticControl, in_sparring, tactics_of
@@ -78,10 +79,10 @@ class Federated(Auditable, WithClients, kind="Federated"):
 
     task: Task = Classification()
     clients: Count = 100
-    malicious: Natural = 20
+    malicious: Annotated[Natural, Words("malicious clients", "clients")] = 20
     cells: Annotated[Count, Bounds(most=32)] = 1
-    per_round: Count = 10
-    malicious_per_round: Natural | None = None
+    per_round: Annotated[Count, Words("clients a round")] = 10
+    malicious_per_round: Annotated[Natural | None, Words("attackers a round", "per_round")] = None
     rounds: Annotated[Count, Quick(10)] = 100
     attack_window: tuple[int, int] | None = None
     pretraining: Annotated[Natural, Quick(10)] = 0
@@ -93,7 +94,7 @@ class Federated(Auditable, WithClients, kind="Federated"):
     knowledge: Knowledge = "all"
     limit_attacks: bool = False
     attacker_sees: AttackerView = Summary()
-    defences: tuple[Rule | Strategy, ...] = (Krum(),)
+    defences: Annotated[tuple[Rule | Strategy, ...], Words("opening defence")] = (Krum(),)
     attacks: tuple[Attack | Strategy, ...] = (NoAttack(),)
     defender_controls: tuple[TacticControl, ...] = ()
     attacker_controls: tuple[TacticControl, ...] = ()
@@ -235,7 +236,11 @@ class Federated(Auditable, WithClients, kind="Federated"):
         return AttackTraits(
             fitted=any(isinstance(x, Fitted) for x in attacks),
             informed=any(x.knowledge == "all" for x in attacks),
+            family=" or ".join(dict.fromkeys(map(descriptions.family, attacks))),
         )
+
+    def describe_setting(self) -> str:
+        return descriptions.setting(self)
 
     def threat_model(self, defence: Strategy) -> ThreatModel:
         return threat_model(self, defence)
@@ -258,6 +263,9 @@ class Federated(Auditable, WithClients, kind="Federated"):
 
     def held_out(self) -> Self:
         return self._twin(_test=True)
+
+    def with_data_seed(self, seed: int) -> Self:
+        return self.replace(task=self.task.with_data_seed(seed))
 
     def practice(self, side: Side) -> Self:
         if side is Side.DEFENDER:

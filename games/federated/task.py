@@ -208,6 +208,10 @@ class Task(Settings, ABC):
     def deal(self, clients: int, malicious: int) -> Federation:
         """Partitions the data among the clients, of which the first `malicious` are Byzantine."""
 
+    def with_data_seed(self, seed: int) -> Self:
+        """Returns the task with another partition of its data, if it has any to vary."""
+        return self
+
     def root_cautions(self) -> Iterator[str]:
         """Yields warnings for the figures that depend on the root update."""
         yield from ()

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from double_oracle.base.settings import settings_of
-from double_oracle.evaluation.audit import Audit
 from double_oracle.reporting import caveats, parts
 from double_oracle.reporting.formatting import Digits, Number
 from double_oracle.reporting.parts import Figures
 from double_oracle.reporting.table import Table, with_parts
+from double_oracle.results.audits import Audit
 from double_oracle.results.record import MatchupResult, ThreatModel, floor_attacker, floor_outcomes
 from double_oracle.store import summary
 
@@ -79,7 +79,7 @@ def overview(audits: Sequence[Audit], payoff_name: str) -> Table:
         (
             x.defence.name,
             digits.number(x.unattacked.payoff.mean) if x.unattacked else "",
-            digits.number(x.usual_worst.payoff.mean),
+            digits.number(x.usual_worst.payoff.mean) if x.usual_worst else "",
             digits.estimate(x.worst_case.payoff),
         )
         for x in audits
@@ -134,7 +134,7 @@ def as_data(audits: Sequence[Audit], payoff_name: str) -> dict[str, Any]:
         settings_of(x.defence)
         | {
             "unattacked": shown(x.unattacked) if x.unattacked else None,
-            "usual_worst": shown(x.usual_worst),
+            "usual_worst": shown(x.usual_worst) if x.usual_worst else None,
             "worst_case": shown(x.worst_case),
             "threat_model": summary.threat_model(x.threat_model, x.suite),
             "warnings": summary.warnings(x.defence.name, x.warnings),

@@ -19,15 +19,17 @@ _MOST_PANELS = 24
 def worst_cases(groups: Sequence[Group]) -> Figure:
     """Draws each point's worst cases and floor. Every group must have a finished run."""
     figure, (axes,) = _rows(groups, panels=1)
+    names = _distinct_defences(groups)
     for place, group in enumerate(groups):
         means = group.means()
-        shown = [x for x in drawing.DEFENCES.items() if f"{x[0]}_worst_case" in means]
-        for row, (defence, colour) in enumerate(shown):
-            y = place + 0.32 * (row - (len(shown) - 1) / 2)
-            _spread(axes, group, f"{defence}_worst_case", y, colour, f"{defence}, worst case")
+        shown = [x for x in names if f"{x}_worst_case" in means]
+        for row, defence in enumerate(shown):
+            y, colour = place + 0.32 * (row - (len(shown) - 1) / 2), drawing.DEFENCES[defence]
+            name = names[defence]
+            _spread(axes, group, f"{defence}_worst_case", y, colour, f"{name}, worst case")
             if unattacked := means.get(f"{defence}_unattacked"):
                 look = {"color": colour, "fillstyle": "none", "markersize": 5}
-                axes.plot(unattacked.estimate.mean, y, "D", **look, label=f"{defence}, unattacked")  # type: ignore[arg-type]
+                axes.plot(unattacked.estimate.mean, y, "D", **look, label=f"{name}, unattacked")  # type: ignore[arg-type]
         if floor := means.get("floor"):
             x, ends = [floor.estimate.mean] * 2, [place - 0.5, place + 0.5]
             axes.plot(x, ends, "--", color=drawing.FLOOR, linewidth=1, label="floor")
@@ -35,7 +37,7 @@ def worst_cases(groups: Sequence[Group]) -> Figure:
     suite = drawing.label(" or ".join(dict.fromkeys(suites)), 24)
     axes.set_xlabel(f"held-out {drawing.label(payoff_names(groups), 44)} (suite {suite})")
     entries = {str(x.get_label()): x for x in axes.lines if not str(x.get_label()).startswith("_")}
-    columns = 3 if "floor" in entries else 2
+    columns = 3 if "floor" in entries and max(map(len, entries)) < 30 else 2
     figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
     return figure
 
@@ -77,6 +79,16 @@ def value(groups: Sequence[Group]) -> Figure:
     return figure
 
 
+def _distinct_defences(groups: Sequence[Group]) -> dict[str, str]:
+    """Returns the defences to draw, with their labels. Any that always coincide become one."""
+    equal: dict[tuple[object, ...], list[str]] = {}
+    for defence in drawing.DEFENCES:
+        names = f"{defence}_worst_case", f"{defence}_unattacked"
+        figures = tuple(means.get(x) for means in map(Group.means, groups) for x in names)
+        equal.setdefault(figures, []).append(defence)
+    return {same[0]: " = ".join(same) for same in equal.values()}
+
+
 def _rows(groups: Sequence[Group], panels: int) -> tuple[Figure, list[Axes]]:
     """Returns a figure and its panels, which share a labelled row for each point."""
     row = max(0.5, 0.1 + 0.15 * max(len(group.label_lines) for group in groups))
@@ -98,4 +110,4 @@ def _spread(axes: Axes, group: Group, name: str, y: float, colour: str, entry: s
 
 
 def _label(group: Group) -> str:
-    return "\n".join(drawing.label(x, 30) for x in group.label_lines)
+    return "\n".join(drawing.label(x, 40) for x in group.label_lines)

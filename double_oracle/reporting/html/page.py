@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from matplotlib.figure import Figure
 
 from double_oracle import __version__
-from double_oracle.reporting.formatting import has_interval, printable
+from double_oracle.reporting.formatting import Number, has_interval, printable
 from double_oracle.reporting.table import Table
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -49,10 +49,14 @@ class Heading(NamedTuple):
 
 
 class Paragraph(NamedTuple):
-    """A paragraph of plain text. `look` is its CSS class: "lead", "warning" or none."""
+    """A paragraph of plain text. `look` is its CSS class: "lead", "warning" or none.
+
+    file: the name under which it is also saved as LaTeX, if any.
+    """
 
     text: str
     look: str = ""
+    file: str = ""
 
 
 class Listing(NamedTuple):
@@ -109,7 +113,8 @@ def prose(block: Heading | Paragraph | Listing) -> str:
         return f"<h{block.level}>{_text(block.text)}</h{block.level}>"
     if isinstance(block, Listing):
         return f"<pre>{html.escape(block.text)}</pre>"
-    return f'<p class="{block.look}">{_text(block.text)}</p>'
+    file = f' <code class="note">{_text(block.file)}</code>' if block.file else ""
+    return f'<p class="{block.look}">{_text(block.text)}{file}</p>'
 
 
 def folded(title: str, parts: Iterable[str]) -> str:
@@ -147,6 +152,8 @@ def _cell(tag: str, text: str, *, figure: bool) -> str:
     if figure and has_interval(text):
         parts = " ".join(f'<span class="short">{_text(x)}</span>' for x in text.split(" ", 1))
         return f'<{tag} class="number interval">{parts}</{tag}>'
+    if isinstance(text, Number) and text.best:
+        return f'<{tag} class="number"><b>{_text(text)}</b></{tag}>'
     if figure or len(text) <= _SHORT:
         return f'<{tag} class="{"number" if figure else "short"}">{_text(text)}</{tag}>'
     return f"<{tag}>{_text(text)}</{tag}>"

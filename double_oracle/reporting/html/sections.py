@@ -5,7 +5,15 @@ from functools import partial
 
 from double_oracle.base.sides import Side
 from double_oracle.reporting import caveats, findings, formatting, tables
-from double_oracle.reporting.figures import choice_figures, run_figures, study_figures, trade_figure
+from double_oracle.reporting.figures import (
+    choice_figures,
+    curves,
+    drawing,
+    run_figures,
+    study_figures,
+    trade_figure,
+)
+from double_oracle.reporting.figures.curves import Mark
 from double_oracle.reporting.formatting import Digits
 from double_oracle.reporting.html.page import (
     Block,
@@ -18,7 +26,7 @@ from double_oracle.reporting.html.page import (
     Still,
 )
 from double_oracle.reporting.studies import study_tables
-from double_oracle.reporting.studies.results import Group
+from double_oracle.reporting.studies.results import Group, payoff_names
 from double_oracle.results.record import FinalEvaluation, Record, floor_attacker
 
 _MOST_STRATEGIES = 12
@@ -83,7 +91,7 @@ def _payoffs(record: Record, prefix: str) -> Iterator[Chart]:
         yield Chart(f"{prefix}{side}-payoffs", caption, draw)
 
 
-def _threat_model(paragraphs: Sequence[str]) -> Iterator[Block]:
+def threat_model(paragraphs: Sequence[str]) -> Iterator[Block]:
     if paragraphs:
         yield Heading("Threat model")
     yield from map(Paragraph, paragraphs)
@@ -100,7 +108,7 @@ def _run_answer(record: Record, final: FinalEvaluation) -> Iterator[Block]:
         yield Paragraph(advice, "lead")
         yield Sheet("recommended", tables.recommended(record, final, most=_MOST_STRATEGIES))
     yield from _headline(record, final)
-    curves = {
+    charts = {
         name: Chart(
             f"measure-{n}",
             f"Through an episode: {name}.",
@@ -109,10 +117,10 @@ def _run_answer(record: Record, final: FinalEvaluation) -> Iterator[Block]:
         for n, (name, curve) in enumerate(final.opening.worst_case.measures.items(), start=1)
         if len(curve) > 1
     }
-    shown = [x for x in final.payoff_parts or list(curves)[:1] if x in curves]
-    others = [chart for name, chart in curves.items() if name not in shown]
+    shown = [x for x in final.payoff_parts or list(charts)[:1] if x in charts]
+    others = [chart for name, chart in charts.items() if name not in shown]
     yield from _stills(final)
-    yield from (curves[name] for name in shown)
+    yield from (charts[name] for name in shown)
     yield from _trade(record, final)
     for name, table in tables.details(record, final).items():
         yield Sheet(name, table)
@@ -120,7 +128,7 @@ def _run_answer(record: Record, final: FinalEvaluation) -> Iterator[Block]:
             yield Folded("The other measures through an episode", others)
     caveat = "" if final.episodes is None else " A stronger attack may exist."
     yield Paragraph(findings.why_it_stopped(record, final) + caveat)
-    yield from _threat_model(caveats.threat_model_of(final))
+    yield from threat_model(caveats.threat_model_of(final))
     sheets = [
         Sheet("threat-model", caveats.facts_table(final)),
         Sheet("warnings", caveats.warnings_table(final)),
@@ -199,6 +207,7 @@ def _convergence(record: Record) -> Iterator[Block]:
 
 def study_blocks(groups: Sequence[Group]) -> Iterator[Block]:
     yield Heading("Answer")
+    yield from _study_curves([x for x in groups if x.finished and not x.general_sum])
     yield from _study_answer(groups)
     runs = {"runs": study_tables.by_run(groups), "runs-parts": study_tables.parts_by_run(groups)}
     yield Folded("Every run", [Sheet(name, table) for name, table in runs.items()])
@@ -206,7 +215,7 @@ def study_blocks(groups: Sequence[Group]) -> Iterator[Block]:
         yield from (Paragraph(text, "warning") for text in warnings)
         sheet = Sheet("warnings", study_tables.warnings_table(groups))
         yield Folded("Every run's warnings", [sheet])
-    yield from _threat_model(study_tables.threat_model(groups))
+    yield from threat_model(study_tables.threat_model(groups))
 
     yield Heading("Equilibrium")
     for side in Side:
@@ -230,6 +239,37 @@ def study_blocks(groups: Sequence[Group]) -> Iterator[Block]:
     yield Paragraph(f"The seeds are {', '.join(map(str, groups[0].point.seeds))}.")
     for group in groups:
         yield _settings(group.records[0], f"config.gin: {group.label}")
+
+
+def curve_charts(
+    marks: Sequence[Mark], settings: Sequence[str], payoff_name: str, suite: str, intervals: str
+) -> Iterator[Chart]:
+    """Yields the charts of worst cases against each of these swept settings."""
+    found = [chart for setting in settings for chart in curves.charts(marks, setting)]
+    for number, chart in enumerate(found, start=1):
+        name = marks[0].point.in_words(chart.setting)[0]
+        context = f", with {chart.context}" if chart.context else ""
+        caption = f"Worst cases by {name}{context}. Bands are 95% intervals {intervals}."
+        draw = partial(curves.draw, chart, payoff_name, suite)
+        yield Chart(f"curve-{number}" if len(found) > 1 else "curve", caption, draw)
+
+
+def _study_curves(groups: Sequence[Group]) -> Iterator[Chart]:
+    if not groups:
+        return
+    names = {f"{x}_worst_case": x.capitalize() for x in drawing.DEFENCES} | {"floor": curves.FLOOR}
+    marks = [
+        Mark(words, group.point, means[name].estimate)
+        for group, means in zip(groups, map(Group.means, groups), strict=True)
+        for name, words in names.items()
+        if name in means
+    ]
+    points = [group.point for group in groups]
+    numeric = [x for x in points[0].values if curves.is_numeric(points, x)]
+    suite = " or ".join(dict.fromkeys(group.suite for group in groups))
+    lone = any(len(group.finished) == 1 for group in groups)
+    intervals = "over the seeds, or over a lone run's episodes" if lone else "over the seeds"
+    yield from curve_charts(marks, numeric, payoff_names(groups), suite, intervals)
 
 
 def overview(sources: Mapping[str, Sequence[Group]]) -> Iterator[Block]:

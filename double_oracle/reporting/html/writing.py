@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 from PIL import Image
@@ -13,51 +14,74 @@ from PIL import Image
 from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.folders import Folder, claim
 from double_oracle.reporting import exports
+from double_oracle.reporting.audits.results import AtPoint, by_point
 from double_oracle.reporting.figures import drawing
-from double_oracle.reporting.html import page
+from double_oracle.reporting.html import page, tex
+from double_oracle.reporting.html.audit_sections import audit_blocks
 from double_oracle.reporting.html.page import Block, Chart, Folded, Heading, Paragraph, Sheet, Still
 from double_oracle.reporting.html.sections import overview, run_blocks, study_blocks
 from double_oracle.reporting.studies.results import Group, groups_of
+from double_oracle.store.audit_plan import AuditPlan, is_audit, read_results
 from double_oracle.store.manifest import last_epoch, read_run
 from double_oracle.store.study_members import read_members
 from double_oracle.store.study_plan import Point, is_study
 
-PAGE = "report.html"
+PAGE, DOCUMENT = "report.html", "report.tex"
 # Without dates and random ids, the same runs give the same bytes.
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
+Sources = str | Path | Sequence[str | Path]
 
-def write_report(sources: str | Path | Sequence[str | Path], out: str | Path) -> Path:
-    """Writes a new folder `out` about these runs and studies, and returns its page's path."""
+
+class _Rendered(NamedTuple):
+    """A block in both forms. The document leaves out what the page folds away."""
+
+    html: str
+    latex: str = ""
+
+
+def write_report(sources: Sources, out: str | Path, *, baseline: str | None = None) -> Path:
+    """Writes a new folder `out` about these runs, studies and audits, and returns its page's path.
+
+    baseline: the audited defence with which the others are compared. None is the first.
+    """
     with claim(Path(out).expanduser()) as folder:
-        return write_report_in(folder, sources)
+        return write_report_in(folder, sources, baseline)
 
 
-def write_report_in(out: Folder, sources: str | Path | Sequence[str | Path]) -> Path:
+def write_report_in(out: Folder, sources: Sources, baseline: str | None = None) -> Path:
     """Does what `write_report` does, in a folder that is already claimed."""
     given = [sources] if isinstance(sources, str | Path) else sources
     paths = list({Path(x).expanduser().resolve(): Path(x).expanduser() for x in given}.values())
     if not paths:
-        raise UserError("A report needs at least one run or study.")
+        raise UserError("A report needs at least one run, study or audit.")
     if out.path.suffix.lower() in (".html", ".htm"):
         raise UserError(f"A report is a folder that holds {PAGE}. Give {out.path.with_suffix('')}.")
-    found: dict[str, list[Group]] = {}
+    runs: dict[str, list[Group]] = {}
+    sections: dict[str, Iterable[Block]] = {}
     notices: list[str] = []
     for name, path in zip(_names(paths), paths, strict=True):
-        found[name], problems = _read(path)
+        if is_audit(path) or (path / "audit.json").is_file():
+            sections[name] = _audit_blocks(path, baseline)
+            continue
+        runs[name], problems = _read(path)
         notices += [f"The report of {name} leaves out {problem}" for problem in problems]
+        first = runs[name][0].records[0]
+        sections[name] = study_blocks(runs[name]) if is_study(path) else run_blocks(first)
+    if baseline is not None and len(runs) == len(paths):
+        raise UserError("A baseline is one of an audit's defences, and no source is an audit.")
     for notice in notices:
         warnings.warn(notice, Caution, stacklevel=1)
     contents: dict[str, bytes] = {}
     with drawing.style():
-        parts = [page.prose(Paragraph(notice, "warning")) for notice in notices]
-        parts += _rendered(overview(found), contents, "") if len(paths) > 1 else []
-        for number, (path, (name, groups)) in enumerate(zip(paths, found.items(), strict=True), 1):
+        parts = list(_rendered([Paragraph(x, "warning") for x in notices], contents, ""))
+        parts += _rendered(overview(runs), contents, "") if len(runs) > 1 else []
+        for number, (name, blocks) in enumerate(sections.items(), start=1):
             plain = re.sub(r"[^A-Za-z0-9-]+", "-", name)[:40]
             prefix = f"{number}-{plain}-" if len(paths) > 1 else ""
-            blocks = study_blocks(groups) if is_study(path) else run_blocks(groups[0].records[0])
             parts += _rendered([Heading(name, level=1), *blocks], contents, prefix)
-    out.save(contents | {PAGE: page.page(", ".join(found), parts)})
+    contents[DOCUMENT] = tex.document(x.latex for x in parts)
+    out.save(contents | {PAGE: page.page(", ".join(sections), (x.html for x in parts))})
     return out.path / PAGE
 
 
@@ -82,28 +106,60 @@ def _read(path: Path) -> tuple[list[Group], list[str]]:
     return groups_of(members), problems
 
 
-def _rendered(blocks: Iterable[Block], contents: dict[str, bytes], prefix: str) -> Iterator[str]:
-    """Adds each block's PDF, PNG, CSV and LaTeX files to `contents`, and yields its HTML."""
+def _audit_blocks(path: Path, baseline: str | None) -> Iterator[Block]:
+    plan = AuditPlan.read(path)
+    if not (points := by_point(plan, read_results(path, plan))):
+        raise UserError(f"{path} has no finished audit yet. Continue it with audit --resume.")
+    return audit_blocks(plan, points, _title_of(baseline, points, path))
+
+
+def _title_of(baseline: str | None, points: Sequence[AtPoint], path: Path) -> str:
+    """Returns the title of the defence that has this title or name, in any letter case."""
+    defences = [x for at in points for x in at.defences]
+    if baseline is None:
+        return defences[0].title
+    for form in (str, lambda text: re.sub(r"[\s_-]+", "", text.lower())):
+        for names in ([x.title for x in defences], [x.name for x in defences]):
+            if (wanted := form(baseline)) in (forms := [*map(form, names)]):
+                return defences[forms.index(wanted)].title
+    known = "; ".join(dict.fromkeys(f"{x.title} ({x.name})" for x in defences))
+    raise UserError(f"The baseline {baseline} is not among the defences of {path}: {known}.")
+
+
+def _rendered(
+    blocks: Iterable[Block], contents: dict[str, bytes], prefix: str
+) -> Iterator[_Rendered]:
+    """Adds each block's PDF, PNG, CSV and LaTeX files to `contents`, and yields its two forms."""
     for block in blocks:
         if isinstance(block, Folded):
-            yield page.folded(block.title, _rendered(block.blocks, contents, prefix))
+            inner = (x.html for x in _rendered(block.blocks, contents, prefix))
+            yield _Rendered(page.folded(block.title, inner))
         elif isinstance(block, Chart):
             figure, name = block.draw(), f"figures/{prefix}{block.name}.pdf"
             contents[name] = _saved(figure, "pdf")
-            svg = _saved(figure, "svg")
-            yield page.figure(svg, "svg+xml", figure.get_figwidth(), block.caption, name)
+            svg, inches = _saved(figure, "svg"), figure.get_figwidth()
+            html = page.figure(svg, "svg+xml", inches, block.caption, name)
+            yield _Rendered(html, tex.figure(name, inches, block.caption))
         elif isinstance(block, Still):
             contents[name := f"figures/{prefix}{block.name}.png"] = block.png
             image = Image.open(io.BytesIO(block.png), formats=["PNG"])
             inches = round(image.width / image.info["dpi"][0], 2)
-            yield page.figure(block.png, "png", inches, block.caption, name)
+            html = page.figure(block.png, "png", inches, block.caption, name)
+            yield _Rendered(html, tex.figure(name, inches, block.caption))
+        elif isinstance(block, Paragraph) and block.file:
+            contents[name := f"{prefix}{block.file}"] = f"{tex.prose(block)}\n".encode(
+                errors="replace"
+            )
+            yield _Rendered(page.prose(block._replace(file=name)), rf"\input{{{name}}}")
+        elif isinstance(block, Heading | Paragraph):
+            yield _Rendered(page.prose(block), tex.prose(block))
         elif not isinstance(block, Sheet):
-            yield page.prose(block)
+            yield _Rendered(page.prose(block))
         elif block.table.rows:
             table, name = block.table.trimmed(), f"tables/{prefix}{block.name}"
             contents[f"{name}.csv"] = exports.table_as_csv(table)
             contents[f"{name}.tex"] = exports.as_latex(table)
-            yield page.table(table, f"{name}.csv, .tex")
+            yield _Rendered(page.table(table, f"{name}.csv, .tex"), tex.table(table, f"{name}.tex"))
 
 
 def _saved(figure: Figure, form: str) -> bytes:

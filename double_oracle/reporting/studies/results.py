@@ -45,17 +45,12 @@ class Group:
     @property
     def values(self) -> list[str]:
         """The swept values, as cells of a table."""
-        return list(map(formatting.swept_value, self.point.values.values()))
+        return list(formatting.swept_values(self.point))
 
     @property
     def label_lines(self) -> list[str]:
-        """The lines that name the point. They omit a setting's kind unless two names collide."""
-        if self.caption:
-            return list(self.caption)
-        values = {name: text for name, text in self.point.values.items() if text}
-        short = [name.rpartition(".")[2] for name in values]
-        names = short if len(set(short)) == len(short) else values
-        return [f"{a} = {b}" for a, b in zip(names, values.values(), strict=True)] or ["all seeds"]
+        """The lines that name the point."""
+        return list(self.caption) or formatting.point_lines(self.point) or ["all seeds"]
 
     @property
     def label(self) -> str:
@@ -98,7 +93,7 @@ class Group:
         for record in self.finished:
             for name, value in figures_of(record).items():
                 found.setdefault(name, []).append(value)
-        return {name: _mean(values) for name, values in found.items()}
+        return {name: mean_over(values) for name, values in found.items()}
 
 
 def groups_of(members: Sequence[Member]) -> list[Group]:
@@ -179,7 +174,7 @@ def _labels_of(record: Record) -> list[str]:
     return list(dict.fromkeys(labels))
 
 
-def _mean(values: Sequence[Estimate | float]) -> Mean:
+def mean_over(values: Sequence[Estimate | float]) -> Mean:
     if len(values) == 1 and isinstance(values[0], Estimate):
         return Mean(values[0], 1, "episodes")
     means = np.array([x.mean if isinstance(x, Estimate) else x for x in values], float)

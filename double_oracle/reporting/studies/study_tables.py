@@ -94,7 +94,7 @@ def _means_in_parts(
         for words, figures in _in_parts(group, _means(group), results, names):
             rows.append(((*start, words.partition(",")[0] if narrow else words), figures))
             owners.append(group)
-    header = *groups[0].point.values, "Runs", "Defence"
+    header = *formatting.swept_names(groups[0].point), "Runs", "Defence"
     table = with_parts(title, header, rows, names, narrow=narrow, notes=notes)
     return replace(table, figures=(len(header) - 2, *table.figures)), owners
 
@@ -108,7 +108,7 @@ def parts_by_run(groups: Sequence[Group]) -> Table:
                 rows.append(((*start, words), figures))
                 suites.append(record.final.suite)
     title = f"The parts of each run's held-out {payoff_names(groups)}"
-    header = *groups[0].point.values, "Seed", "Defence"
+    header = *formatting.swept_names(groups[0].point), "Seed", "Defence"
     notes = ["Brackets hold 95% intervals over that run's episodes.", *_floor_notes(groups)]
     table = with_parts(title, header, rows, names, narrow=False, notes=notes)
     return _with_suites(replace(table, figures=(len(header) - 2, *table.figures)), suites)
@@ -129,7 +129,7 @@ def _in_parts(
 
 def stability(groups: Sequence[Group]) -> Table:
     """Lists both sides' payoffs and gains at each general-sum point."""
-    swept, rows = tuple(groups[0].point.values), list[tuple[str, ...]]()
+    swept, rows = formatting.swept_names(groups[0].point), list[tuple[str, ...]]()
     notes = ["A gain is what a new best response adds to that side's own payoff."]
     general = [group for group in groups if group.general_sum]
     for group in general:
@@ -157,7 +157,7 @@ def by_run(groups: Sequence[Group]) -> Table:
         cells = _cells(group, record, figures_of(record) if record.final else {}, headings)
         stop = record.final.stop_reason.replace("_", " ") if record.final else "unfinished"
         rows.append((*start, *cells, Number.of(len(record.history)), stop, _opponent(group)))
-    swept = tuple(groups[0].point.values)
+    swept = formatting.swept_names(groups[0].point)
     note = "Brackets hold 95% intervals over that run's episodes."
     if any(group.general_sum for group in groups):
         note += f" {findings.HOSTILE}"
@@ -177,7 +177,7 @@ def mixtures(groups: Sequence[Group], side: Side) -> Table:
     for _, start, record in _runs(groups):
         if record.history:
             rows += [(*start, *row) for row in tables.mixture(record, side, most=_HEAVIEST).rows]
-    swept = tuple(groups[0].point.values)
+    swept = formatting.swept_names(groups[0].point)
     return Table(
         title=f"What the {side}'s equilibrium plays most",
         header=(*swept, "Seed", "Weight", "Strategy", "What it does"),
@@ -196,7 +196,7 @@ def _runs(groups: Sequence[Group]) -> Iterator[tuple[Group, tuple[str, ...], Rec
 
 def _over_seeds(groups: Sequence[Group], title: str, headings: Mapping[str, str]) -> Table:
     """Lists the means over seeds at each finished point. `headings` is by the result's name."""
-    swept = tuple(groups[0].point.values)
+    swept = formatting.swept_names(groups[0].point)
     rows: list[tuple[str, ...]] = []
     for group in (x for x in groups if x.finished):
         cells = _cells(group, group.finished[0], _means(group), headings)
@@ -276,7 +276,7 @@ def warnings(groups: Sequence[Group], *, rest: str) -> list[str]:
 
 
 def warnings_table(groups: Sequence[Group]) -> Table:
-    swept = tuple(groups[0].point.values)
+    swept = formatting.swept_names(groups[0].point)
     rows: list[tuple[str, ...]] = []
     for _, start, record in _runs(groups):
         if record.final:

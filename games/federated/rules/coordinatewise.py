@@ -65,7 +65,7 @@ class TrimmedMean(Rule, kind="TrimmedMean"):
         return by_value(updates, ks, lambda some, k, _: trimmed_mean(some, k))
 
     def words(self, knobs: Mapping[str, str]) -> str:
-        return f"the mean with {knobs['k']} trimmed from each end"
+        return f"the trimmed mean with k = {knobs['k']}"
 
 
 class MeanAroundMedian(Rule, kind="MeanAroundMedian"):

@@ -197,7 +197,7 @@ def killed_at(name, command, monkeypatch):
 
 @pytest.mark.parametrize(
     ("command", "file"),
-    [("run", "manifest.json"), ("study", "study.json"), ("audit", "audit.json")],
+    [("run", "manifest.json"), ("study", "study.json"), ("audit", "plan.json")],
 )
 def test_a_command_killed_among_its_first_files_can_be_given_again(
     command, file, monkeypatch, capsys
@@ -248,9 +248,10 @@ def test_a_folder_that_goes_is_not_made_anew_nor_is_its_successor_touched(
     assert (Path("out").exists(), contents("out")) == (fate == "replaced", successor)
 
 
-def test_a_renamed_audit_keeps_its_result():
+def test_a_renamed_audit_resumes_under_its_new_name():
     EVENTS.append(lambda: Path("out").rename("renamed"))
     assert main([*COMMANDS["audit"], "--out=out"]) == 2
+    assert main(["audit", "--resume=renamed", "--workers=1"]) == 0
     assert (leftovers(), Path("renamed/audit.json").exists()) == ({"renamed"}, True)
 
 

@@ -10,7 +10,6 @@ import pytest
 import toy_records as toy
 
 from double_oracle.base.sides import Side
-from double_oracle.evaluation.audit import Audit
 from double_oracle.evaluation.evaluate import Evaluation
 from double_oracle.reporting import caveats, exports, findings
 from double_oracle.reporting.commands import audits, evaluations
@@ -22,6 +21,7 @@ from double_oracle.reporting.studies.results import Group, tidy
 from double_oracle.reporting.table import SUITE
 from double_oracle.reporting.tensorboard import markdown, tags
 from double_oracle.reporting.terminal.display import Terminal
+from double_oracle.results.audits import Audit
 from double_oracle.results.empirical import Cell, Samples
 from double_oracle.results.record import Member, Record, ThreatModel
 from double_oracle.store.study_plan import Point
@@ -105,7 +105,6 @@ def audit(name, f, attacks=2):
         unattacked=result.unattacked,
         usual_worst=worst,
         worst_case=worst,
-        worst_attacker=None,
         episodes={(x, form): 128 if form == "tuned" else 4 for x in table for form in forms},
         suite="standard-1",
         floor=toy.around(0.75),

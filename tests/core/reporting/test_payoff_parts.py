@@ -138,7 +138,7 @@ def test_the_answer_has_both_parts_in_every_format(record):
     floor = rows(exports.table_as_csv(table))[-1]
     success = record.final.floor_result.matchup.outcomes["attack success"]
     assert float(floor["Attack success, low"]) == success.low
-    assert rb"0.500 \ensuremath{\pm}0.002" in exports.as_latex(table).splitlines()[-4]
+    assert rb"0.500\,{\scriptsize\ensuremath{\pm}0.002}" in exports.as_latex(table).splitlines()[-4]
     assert "| Accuracy | Attack success |" in markdown.final(record, record.final)
     values = {x.tag: x.simple_value for x in tags.final_scalars(record.final)}
     assert values["verdict_parts/floor/attack success_high"] == pytest.approx(success.high)
@@ -294,7 +294,7 @@ def test_the_games_still_of_the_final_answer_is_saved_and_shown(record, tmp_path
     image = shown["1_overview/8_game_verdict/trigger"]
     assert (image.width, image.encoded_image_string) == (720, png)
     blocks, files = [x for x in sections.run_blocks(record) if isinstance(x, Still)], {}
-    (html,) = writing._rendered(blocks, files, "")
+    ((html, _),) = writing._rendered(blocks, files, "")
     assert files == {"figures/game-1.png": png}
     assert f"data:image/png;base64,{base64.b64encode(png).decode()}" in html
 

@@ -1,0 +1,66 @@
+"""Writes docs/leaderboard.md from the entries in leaderboard/.
+
+Usage: python benchmarks/leaderboard_page.py
+"""
+
+import textwrap
+from pathlib import Path
+
+from double_oracle.reporting.commands import standings
+from double_oracle.store.entries import shipped_entries
+from double_oracle.store.tracks import tracks
+
+PAGE = Path(__file__).parents[1] / "docs/leaderboard.md"
+OURS = "Equilibrium"
+START = f"""\
+<!-- benchmarks/leaderboard_page.py writes this page from the entries in leaderboard/. -->
+
+# Leaderboard
+
+Each track ranks aggregation rules by their worst case under attackers who adapt to them.
+[The guide](how-to/score-on-the-leaderboard.md) has the method, the threat model, and the commands
+that score your own rule and check an entry. Figures are on held-out episodes, and ± gives the 95%
+interval.
+
+{textwrap.fill(standings.BOUNDS, 100)}
+"""
+
+
+def ours(entries):
+    """Says where the equilibrium stands, and what it plays."""
+    order = standings.ranked(entries)
+    if not (entry := next((x for x in order if x.title == OURS), None)):
+        return "The equilibrium has no entry on this track."
+    place = standings.rank(entry, entries)
+    text = "The equilibrium is first." if place == 1 else f"**The equilibrium ranks {place}.**"
+    rivals = [x for x in order if x is not entry]
+    for other in [rivals[0], *(x for x in rivals[1:] if x.is_floor)]:
+        text += f" {standings.comparison(entry, other)}" if standings.lead(entry, other) else ""
+    plays = entry.description.removeprefix("[100%: ").removesuffix("]" * (len(entry.weights) == 1))
+    return f"{text} It plays {plays}."
+
+
+def section(track):
+    entries = list(shipped_entries(track.name).values())
+    if not entries:
+        return [f"## {track.name}", track.description, "This track has no entries."]
+    table = standings.table(track.name, entries, entries, narrow=False)
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    return [
+        f"## {track.name}",
+        textwrap.fill(f"{track.description} The suite is `{table.suite}`.", 100),
+        textwrap.fill(ours(entries), 100),
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+    ]
+
+
+def text():
+    return START + "".join(f"\n{x}\n" for track in tracks().values() for x in section(track))
+
+
+def write():
+    PAGE.write_text(text(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write()

@@ -1,0 +1,292 @@
+"""The tables, the threat model and the warnings of an audit over its seeds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from double_oracle.base.wording import as_title, capitalised
+from double_oracle.reporting import caveats, findings, formatting, parts
+from double_oracle.reporting.audits.results import UNATTACKED, WORST, AtPoint, Audited
+from double_oracle.reporting.formatting import Digits, Number
+from double_oracle.reporting.studies.results import Mean
+from double_oracle.reporting.table import Table
+from double_oracle.results.record import floor_attacker
+
+# So many families of scripted attacks, and of adaptive ones, fit across a page.
+_MOST_SCRIPTED, _MOST_ADAPTIVE = 3, 2
+_FLOOR = "Floor"
+_VARIANTS = (
+    "Each attack is in the variant and at the strength that did most harm on other episodes. "
+    "Only the worst attack played all the episodes, so another may lie below it by chance."
+)
+
+
+def by_attack(at: AtPoint) -> Table:
+    """Lists the defences by the most harmful families of attacks, and marks each column's best."""
+    scripted, adaptive = (_families(at, adaptive=x) for x in (False, True))
+    shown = [*scripted[:_MOST_SCRIPTED][::-1], *adaptive[:_MOST_ADAPTIVE][::-1]]
+    names, digits = [UNATTACKED, *shown, WORST], _digits([at])
+    cells = [_marked([x.mean(name) for x in at.defences], digits) for name in names]
+    rows = [(x.title, *row) for x, *row in zip(at.defences, *cells, strict=True)]
+    if floor := at.floor():
+        rows.append((_FLOOR, *[""] * (len(names) - 1), digits.brief(floor.estimate)))
+    others = len(scripted) + len(adaptive) - len(shown)
+    more = f"The {others} less harmful attacks are left out." if others else ""
+    notes = "The best of each column is bold.", _VARIANTS, more
+    return _table([at], f"{_title([at])} under each attack", ("Defence", *names), rows, 1, notes)
+
+
+def all_attacks(at: AtPoint) -> Table:
+    """Lists every family of attacks in a row of its own, with each row's best marked."""
+    names = [UNATTACKED, *_families(at, adaptive=False), *_families(at, adaptive=True), WORST]
+    rows = [(y, *_marked([x.mean(y) for x in at.defences], _digits([at]))) for y in names]
+    header = "Attack", *(x.title for x in at.defences)
+    title, notes = (
+        f"{_title([at])} under every attack",
+        ("The best of each row is bold.", _VARIANTS),
+    )
+    return _table([at], title, header, [row for row in rows if any(row[1:])], 1, notes)
+
+
+def in_parts(at: AtPoint) -> Table:
+    """Lists the parts of each defence's payoff, without attack and in the worst case."""
+    keys = [(x, part) for x in (UNATTACKED, WORST) for part in at.defences[0].first.payoff_parts]
+    means = [[x.mean(*key) for key in keys] for x in at.defences]
+    means.append([at.floor(part) if column == WORST else None for column, part in keys])
+    cells = [
+        parts.column([x and x.estimate for x in y], narrow=True) for y in zip(*means, strict=True)
+    ]
+    titles = [*(x.title for x in at.defences), _FLOOR]
+    rows = [row for row in zip(titles, *cells, strict=True) if any(row[1:])] if keys else []
+    header = "Defence", *(f"{capitalised(part)}, {column.lower()}" for column, part in keys)
+    return _table([at], f"The parts of the payoff{_place([at])}", header, rows, 1, ())
+
+
+def by_point(points: Sequence[AtPoint]) -> Table:
+    """Lists each defence's worst case at each point of the sweeps, and marks each point's best."""
+    titles, digits = _titles(points), _digits(points)
+    cells = [
+        _marked([x.mean(WORST) if x else None for x in _in_order(at, titles)], digits)
+        for at in points
+    ]
+    rows = list(zip(titles, *cells, strict=True))
+    rows.append((_FLOOR, *(digits.brief(x.estimate) if (x := at.floor()) else "" for at in points)))
+    header, swept = _across(points)
+    notes = ["The best of each column is bold."]
+    title = f"{_title(points)} in the worst case, by {swept}"
+    return _table(points, title, header, [row for row in rows if any(row[1:])], 1, notes)
+
+
+def differences(points: Sequence[AtPoint], baseline: str) -> Table:
+    """Lists each defence's paired difference from the one with this title."""
+    rows, digits = list[tuple[str, ...]](), _digits(points)
+    for at in points:
+        for base in (x for x in at.defences if x.title == baseline):
+            for defence in (x for x in at.defences if x is not base):
+                clean, worst = (defence.minus(base, column) for column in (UNATTACKED, WORST))
+                cells = (_signed(x, digits) for x in (clean, worst))
+                start = *formatting.swept_values(at.point), defence.title
+                rows.append((*start, *cells, _verdict(worst)))
+    header = (
+        *formatting.swept_names(points[0].point),
+        "Defence",
+        UNATTACKED,
+        WORST,
+        "Its worst case is",
+    )
+    notes = [
+        "Each difference is paired by seed, or with one seed by episode, since all defences meet "
+        "the same data and episodes. The intervals are not corrected for multiple comparisons."
+    ]
+    title = f"The difference from {baseline}, in held-out {_payoff_names(points)}"
+    table = _table(points, title, header, rows, len(header) - 3, notes, floor=False)
+    return replace(table, figures=table.figures[:-1])
+
+
+def overview(points: Sequence[AtPoint]) -> Table:
+    """Lists each point's defences and floor, in few enough columns for a terminal."""
+    rows, digits = list[tuple[str, ...]](), _digits(points)
+    for at in points:
+        start = formatting.swept_values(at.point)
+        for x in at.defences:
+            means = (x.mean(UNATTACKED), x.mean(WORST))
+            rows.append((*start, x.title, *(digits.brief(y.estimate) if y else "" for y in means)))
+        if floor := at.floor():
+            rows.append((*start, _FLOOR, "", digits.brief(floor.estimate)))
+    header = *formatting.swept_names(points[0].point), "Defence", UNATTACKED, WORST
+    return _table(points, _title(points), header, rows, len(header) - 2, ())
+
+
+def threat_model(points: Sequence[AtPoint]) -> list[str]:
+    return caveats.threat_model(
+        {
+            (*filter(None, [at.label]), x.title): [y.threat_model for y in x.by_seed.values()]
+            for at in points
+            for x in at.defences
+        }
+    )
+
+
+def warnings(points: Sequence[AtPoint]) -> list[str]:
+    """Returns a paragraph for each kind of warning, which quotes the first."""
+    raised: dict[str, list[tuple[str, ...]]] = {}
+    for row in warnings_table(points).rows:
+        raised.setdefault(row[-2], []).append(row)
+    paragraphs, audits = [], sum(len(at.audits) for at in points)
+    for rows in raised.values():
+        times, titles = len({row[:-2] for row in rows}), dict.fromkeys(row[-3] for row in rows)
+        share = f", in {times} of {audits} audits" if audits > 1 else ""
+        first = ", as the first says" if len({row[-1] for row in rows}) > 1 else ""
+        paragraphs.append(f"Warning ({'; '.join(titles)}{share}{first}): {rows[0][-1]}")
+    return paragraphs
+
+
+def warnings_table(points: Sequence[AtPoint]) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (*formatting.swept_values(at.point), Number.of(seed), x.title, caveat.code, caveat.message)
+        for at in points
+        for x in at.defences
+        for seed, audit in x.by_seed.items()
+        for caveat in audit.warnings
+    ]
+    swept = formatting.swept_names(points[0].point)
+    header = *swept, "Seed", "Defence", "Code", "Warning"
+    return Table(title="Each audit's warnings", header=header, rows=rows, figures=(len(swept),))
+
+
+def worst_attacks(points: Sequence[AtPoint]) -> Table:
+    """Lists every seed's worst case with its attacker."""
+    rows, digits = list[tuple[str, ...]](), _digits(points)
+    for at in points:
+        for defence in at.defences:
+            for seed, audit in defence.by_seed.items():
+                start, worst = formatting.swept_values(at.point), audit.worst_case
+                cells = Number.of(seed), digits.estimate(worst.payoff), worst.attacker.name
+                rows.append((*start, defence.title, *cells))
+    swept = formatting.swept_names(points[0].point)
+    return Table(
+        title="Each seed's worst case",
+        header=(*swept, "Defence", "Seed", "Worst case [95% interval]", "Worst attack"),
+        rows=rows,
+        figures=(len(swept) + 1, len(swept) + 2),
+        note="Brackets hold 95% intervals over that seed's episodes.",
+        suite=suites(points),
+    )
+
+
+def defences(points: Sequence[AtPoint]) -> Table:
+    """Says what each defence does, if any title does not."""
+    described = {x.title: x.first.defence.description for at in points for x in at.defences}
+    rows: list[tuple[str, ...]] = [(title, capitalised(x)) for title, x in described.items()]
+    telling = any(as_title(x) != title for title, x in described.items())
+    return Table(
+        title="The defences", header=("Defence", "What it is"), rows=rows if telling else []
+    )
+
+
+def suites(points: Sequence[AtPoint]) -> str:
+    return " and ".join(dict.fromkeys(x.suite for at in points for x in at.audits))
+
+
+def intervals(points: Sequence[AtPoint]) -> str:
+    """Says what the intervals are over, as in "over 3 seeds"."""
+    counts = sorted({len(x.by_seed) for at in points for x in at.defences})
+    if counts == [1]:
+        return "over the episodes of one seed"
+    if len(counts) == 1:
+        return f"over {counts[0]} seeds"
+    lone = ", or over the episodes of a lone seed" if counts[0] == 1 else ""
+    return f"over each defence's finished seeds, of which it has {counts[0]} to {counts[-1]}{lone}"
+
+
+def _table(
+    points: Sequence[AtPoint],
+    title: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    keys: int,
+    notes: Iterable[str],
+    *,
+    floor: bool = True,
+) -> Table:
+    """Returns a table whose columns after the first `keys` hold figures."""
+    audits = [x for at in points for x in at.audits]
+    notes = [f"± gives the 95% interval {intervals(points)}.", *notes]
+    if floor:
+        notes += dict.fromkeys(parts.floor_note(floor_attacker(x.floor_result)) for x in audits)
+    if any(x.general_sum for x in audits):
+        notes.append(findings.HOSTILE)
+    return Table(
+        title=title,
+        header=tuple(header),
+        rows=[tuple(row) for row in rows],
+        figures=tuple(range(keys, len(header))),
+        note=" ".join(filter(None, notes)),
+        suite=suites(points),
+    )
+
+
+def _title(points: Sequence[AtPoint]) -> str:
+    return f"Held-out {_payoff_names(points)}{_place(points)}"
+
+
+def _place(points: Sequence[AtPoint]) -> str:
+    return f" ({points[0].label})" if len(points) == 1 and points[0].label else ""
+
+
+def _payoff_names(points: Sequence[AtPoint]) -> str:
+    return " or ".join(dict.fromkeys(at.payoff_name for at in points))
+
+
+def _across(points: Sequence[AtPoint]) -> tuple[tuple[str, ...], str]:
+    """Returns a header with a column for each point, and the swept settings in words."""
+    first = points[0].point
+    swept = " and ".join(first.in_words(x)[0] for x in first.values)
+    return ("Defence", *(", ".join(formatting.swept_values(at.point)) for at in points)), swept
+
+
+def _families(at: AtPoint, *, adaptive: bool) -> list[str]:
+    """Returns the scripted or the adaptive families, the most harmful on average first."""
+    kinds = {name: x.adaptive for audit in at.audits for name, x in audit.families.items()}
+    means = {
+        name: [y.estimate.mean for x in at.defences if (y := x.mean(name))]
+        for name, is_adaptive in kinds.items()
+        if is_adaptive == adaptive
+    }
+    return sorted((x for x in means if means[x]), key=lambda x: (-len(means[x]), fmean(means[x])))
+
+
+def _titles(points: Sequence[AtPoint]) -> list[str]:
+    return list(dict.fromkeys(x.title for at in points for x in at.defences))
+
+
+def _in_order(at: AtPoint, titles: Sequence[str]) -> list[Audited | None]:
+    return [next((x for x in at.defences if x.title == title), None) for title in titles]
+
+
+def _digits(points: Sequence[AtPoint]) -> Digits:
+    matchups = [y for at in points for x in at.audits for y in (x.unattacked, x.worst_case) if y]
+    return Digits.fitting(x.payoff.mean for x in matchups)
+
+
+def _marked(means: Sequence[Mean | None], digits: Digits) -> list[str]:
+    """Formats rival figures, and marks all that are the highest as printed."""
+    printed = [float(digits.number(x.estimate.mean)) for x in means if x]
+    cells = [digits.brief(x.estimate) if x else None for x in means]
+    for cell, value in zip(filter(None, cells), printed, strict=True):
+        cell.best = len(printed) > 1 and value == max(printed)
+    return [cell or "" for cell in cells]
+
+
+def _signed(mean: Mean | None, digits: Digits) -> str:
+    if mean is None:
+        return ""
+    x = mean.estimate
+    return Number.of(x, f"{digits.number(x.mean, '+')} ±{digits.number(x.high - x.mean)}")
+
+
+def _verdict(mean: Mean | None) -> str:
+    if mean is None:
+        return ""
+    x = mean.estimate
+    return "higher" if x.low > 0 else "lower" if x.high < 0 else "not clearly different"

@@ -1,0 +1,145 @@
+"""Checks an entry of the leaderboard, by its arithmetic and by replaying its worst attackers."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from double_oracle.base.errors import UserError
+from double_oracle.base.settings import settings_of
+from double_oracle.base.sides import Side
+from double_oracle.core.game import Auditable, Game
+from double_oracle.core.population import Entry
+from double_oracle.evaluation.audit import replay
+from double_oracle.evaluation.matchups import Measurement
+from double_oracle.executors import Executor
+from double_oracle.psro.experiment import Experiment
+from double_oracle.psro.runner import JobRunner, Progress
+from double_oracle.results.record import Estimate
+from double_oracle.results.statistics import weighted_mean_of
+from double_oracle.runs import preflight
+from double_oracle.runs.scoring import Score, worst_attack
+from double_oracle.store import entries
+from double_oracle.store.entries import FIGURES, LeaderboardEntry, Strata
+from double_oracle.store.tracks import STAGES, track_named
+
+# Numbers that differ by no more than this are equal but for an entry's rounding.
+_ROUNDING = 2 * 10**-entries.PLACES
+# On another processor, an honest figure fails one time in so many.
+_FALSE_ALARMS = 10_000
+
+
+class Replay(NamedTuple):
+    """One seed of an entry, ready to be played. `attackers` are in the order of FIGURES."""
+
+    experiment: Experiment
+    defence: Entry
+    attackers: Sequence[Entry]
+
+    def play(self, executor: Executor, progress: Progress) -> list[Measurement]:
+        runner = JobRunner(game=self.experiment.game, executor=executor, progress=progress)
+        return replay(self.experiment, runner, self.defence, self.attackers)
+
+
+class Outcome(NamedTuple):
+    """A check's result. `exact` says whether every episode was replayed to the last digit."""
+
+    problems: Sequence[str]
+    exact: bool
+
+
+def replays(entry: LeaderboardEntry, loaded: Callable[[Game], Game]) -> list[Replay]:
+    """Builds an entry's replays. `loaded` returns the caller's copy of a game, with its data."""
+    experiment = _experiment(entry.track, entry.stage, entry.quick)
+    defence = Entry(side=Side.DEFENDER, name=entry.title, strategy=entries.decoded(entry.defence))
+    built = []
+    for found in entry.by_seed:
+        game = loaded(experiment.game.with_data_seed(found.seed))
+        passive, worst = game.passive(), entries.decoded(found.attacker)
+        attackers = [
+            Entry(side=Side.ATTACKER, name=name, strategy=x)  # type: ignore[arg-type]
+            for name, x in (("no attack", passive), (found.attack, worst))
+        ]
+        for player in (defence, *attackers):
+            game.check(player.side, player.strategy)
+        built.append(Replay(experiment.replace(game=game, seed=found.seed), defence, attackers))
+    preflight.rehearse(built[0].experiment, [defence, *(x.attackers[-1] for x in built)])
+    return built
+
+
+def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
+    """Yields each way in which an entry contradicts itself or its track."""
+    game, defence = first.experiment.game, first.defence.strategy
+    if not isinstance(game, Auditable):
+        raise UserError(f"{game.name} has no suite of attacks.")
+    reduced = entry.is_bound or entry.quick
+    expected = {
+        "suite": f"{game.suite_name}-reduced" if reduced else game.suite_name,
+        "seeds": STAGES[entry.stage].seeds,
+        "worst_attack": worst_attack(entry.by_seed),
+        "is_floor": defence == game.floor(),
+        "description": defence.describe(),
+        "weights": getattr(defence, "weights", (1.0,)) if defence.kind == "Mixture" else (1.0,),
+    }
+    for key, value in expected.items():
+        if getattr(entry, key) != value:
+            yield f"Its {key} is {getattr(entry, key)!r}, and should be {value!r}."
+    if tuple(x.seed for x in entry.by_seed) != entry.seeds:
+        yield "Its by_seed does not hold one result for each of its seeds."
+    for figure in FIGURES:
+        own, computed = getattr(entry, figure), [*entry.seed_figures(figure).values()]
+        if not _same(own, given := entries.over_seeds(computed)):
+            yield f"Its {figure} is {_shown(own)}, but its own episodes give {_shown(given)}."
+
+
+def compare(entry: LeaderboardEntry, played: Sequence[Sequence[Measurement]]) -> Outcome:
+    """Compares an entry with its replays. played: by seed, in the order of FIGURES."""
+    problems, exact = [], True
+    for found, measured in zip(entry.by_seed, played, strict=True):
+        for figure, again in zip(FIGURES, measured, strict=True):
+            strata: Strata = getattr(found, figure)
+            if [*map(len, strata)] != [*map(len, again.strata)]:
+                problems.append(
+                    f"Its {figure} of seed {found.seed} has a wrong number of episodes."
+                )
+                continue
+            gaps = [np.array(x) - y for x, y in zip(strata, again.strata, strict=True)]
+            exact &= all(abs(x).max() <= _ROUNDING for x in gaps)
+            gap = weighted_mean_of(gaps, again.weights, 1 - 1 / _FALSE_ALARMS)
+            # An entry must not widen its own tolerance, so the replay's spread limits it too.
+            spread = weighted_mean_of(again.strata, again.weights, 1 - 1 / _FALSE_ALARMS)
+            if abs(gap.mean) > min(_margin(gap), math.sqrt(2) * _margin(spread)) + _ROUNDING:
+                problems.append(
+                    f"Its {figure} of seed {found.seed} is {spread.mean + gap.mean:.4f}, "
+                    f"but the replay gives {spread.mean:.4f}."
+                )
+    outcomes = [measured[-1].matchup.outcomes for measured in played]
+    for part, own in entry.parts.items():
+        if any(part not in x for x in outcomes):
+            problems.append(f"Its part {part!r} is none of the game's measures.")
+            continue
+        anew = entries.over_seeds([x[part] for x in outcomes])
+        near = abs(own.mean - anew.mean) <= 3 * max(_margin(x[part]) for x in outcomes)
+        if not (_same(own, anew) or (near and not exact)):
+            problems.append(f"Its {part} is {_shown(own)}, but the replay gives {_shown(anew)}.")
+    return Outcome(problems, exact)
+
+
+@functools.cache
+def _experiment(track: str, stage: str, quick: bool) -> Experiment:
+    return Score(track_named(track), quick).experiment(STAGES[stage])
+
+
+def _same(first: Estimate, second: Estimate) -> bool:
+    pairs = zip(settings_of(first).values(), settings_of(second).values(), strict=True)
+    return all(abs(a - b) <= _ROUNDING for a, b in pairs)
+
+
+def _margin(x: Estimate) -> float:
+    return x.high - x.mean
+
+
+def _shown(x: Estimate) -> str:
+    return f"{x.mean:g} [{x.low:g}, {x.high:g}]"

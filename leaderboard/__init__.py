@@ -1,0 +1,1 @@
+"""The shipped entries of the leaderboard, in a folder for each track."""
