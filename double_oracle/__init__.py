@@ -7,7 +7,7 @@ import lazy_loader as _lazy_loader
 
 from double_oracle.moved import OldModules as _OldModules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a clone, games/, strategies/ and configs/ lie beside this package; in a wheel, inside it.
 if not (_Path(__file__).parent / "games").is_dir():

@@ -104,6 +104,11 @@ def cheaply(monkeypatch, whole_suite):
         "double_oracle.cli.experiment.load",
         lambda *args, **kwargs: shrunk(load(*args, **kwargs), whole_suite),
     )
+    for module in ("scoring", "audit_api"):
+        monkeypatch.setattr(
+            f"double_oracle.runs.{module}.load",
+            lambda *args, **kwargs: shrunk(load(*args, **kwargs), whole_suite),
+        )
     create = Run.create
     monkeypatch.setattr(
         Run, "create", lambda path, x, **kwargs: create(path, shrunk(x, whole_suite), **kwargs)
@@ -138,6 +143,9 @@ def reader(elsewhere, monkeypatch):
 def quickly(words):
     arguments = parse(words)
     words = [*words, *["--quick"] * bool(getattr(arguments, "config", None))]
+    words += ["--quick"] * bool(arguments.command == "score" and arguments.track)
+    if arguments.command == "audit" and arguments.seeds:
+        words.append("--seeds=1")
     words += ["--workers=1"] * hasattr(arguments, "workers")
     return words + ["--epochs=2"] * bool(getattr(arguments, "epochs", None))
 
@@ -146,10 +154,12 @@ def cases():
     """Yields each page that has examples, and a federated one again with the whole suite."""
     for name, page in PAGES.items():
         found = list(examples(page))
-        # Other pages run the README's commands too, so only its slow case is needed.
-        if found and name != "README.md":
-            yield pytest.param(name, False, id=name)
-        if any(language == "command" and "fl_" in " ".join(words) for language, words in found):
+        commands = " ".join(" ".join(words) for language, words in found if language == "command")
+        # The leaderboard's heats need the whole suite, and a grid of audits would take long with it.
+        races, grid = "--track" in commands, "--defence" in commands and "--sweep" in commands
+        if found and not races:
+            yield pytest.param(name, False, id=name, marks=[pytest.mark.slow] * grid)
+        if races or ("fl_" in commands and not grid):
             yield pytest.param(name, True, id=f"{name} with the suite", marks=pytest.mark.slow)
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from double_oracle.base.errors import UserError
 from double_oracle.cli.experiment import executor_for
-from double_oracle.core.game import Game
 from double_oracle.evaluation.matchups import Measurement
 from double_oracle.executors import Executor
 from double_oracle.executors.sharing import share
@@ -20,14 +19,8 @@ from double_oracle.store.entries import LeaderboardEntry
 
 def main(arguments: argparse.Namespace) -> None:
     entries = {path: LeaderboardEntry.read(path) for path in _files(arguments.entries)}
-    games, replays, failed = list[Game](), dict[Path, list[replaying.Replay]](), list[Path]()
+    built, replays, failed = replaying.Replays(), dict[Path, list[replaying.Replay]](), list[Path]()
     played: dict[Path, dict[int, list[Measurement]]] = {path: {} for path in entries}
-
-    def loaded(game: Game) -> Game:
-        if game not in games:
-            game.load()
-            games.append(game)
-        return games[games.index(game)]
 
     def fail(path: Path, problems: Sequence[str]) -> None:
         failed.append(path)
@@ -47,7 +40,7 @@ def main(arguments: argparse.Namespace) -> None:
     with Terminal() as terminal:
         for path, entry in entries.items():
             try:
-                own = replaying.replays(entry, loaded)
+                own = built.of(entry)
             except UserError as error:
                 raise UserError(f"{path} cannot be replayed: {error}") from None
             if problems := list(replaying.contradictions(entry, own[0])):
@@ -55,12 +48,12 @@ def main(arguments: argparse.Namespace) -> None:
             else:
                 replays[path] = own
         tasks = [
-            (games.index(x.experiment.game), functools.partial(play, path, place))
+            (built.games.index(x.experiment.game), functools.partial(play, path, place))
             for path, own in replays.items()
             for place, x in enumerate(own)
         ]
         if tasks:
-            with executor_for(games, arguments) as executor:
+            with executor_for(built.games, arguments) as executor:
                 share(executor, tasks)
     if failed:
         raise UserError(f"{len(failed)} of {len(entries)} entries failed the check.")

@@ -40,6 +40,7 @@ from double_oracle.store.user_code import Fingerprint, fingerprint_code
 
 RESULTS, BY_SEED = "results.csv", "by-seed.csv"
 _LOCK, _PENDING, _ATTACKERS = ".lock", "pending", "worst-attackers"
+_VIEWS = "config.gin", "audit.csv", "audit.json"
 
 # Each point, with its experiment before a seed is applied.
 Grid = Sequence[tuple[Point, Experiment]]
@@ -203,6 +204,8 @@ class Audits:
             for place, slot in enumerate(self.plan.slots[cell.name])
             if not slot.checksum
         ]
+        # Tables that lack some results, or hold those of older code, must not pass for the answer.
+        self._folder.remove(BY_SEED, RESULTS)
         failures, ended = list[Exception](), list[Slot]()
 
         def count(*_: object) -> None:
@@ -225,7 +228,7 @@ class Audits:
 
         share(executor, [self._task(x, functools.partial(perform, x, y)) for x, y in waiting])
         if self.results:
-            self._folder.save(self._tables(self.cells))
+            self._conclude()
         for error in failures:
             raise error
         self._folder.remove(_PENDING)
@@ -259,7 +262,7 @@ class Audits:
         self._found[slot.file] = found
         self.plan = self.plan.replace(slots={**self.plan.slots, cell.name: slots})
         contents = {_attacker_file(slot): pack_strategy(attacker, experiment.game)}
-        self._folder.save(contents | self._tables([cell]) | {NAME: self.plan.as_json()})
+        self._folder.save(contents | self._views(cell) | {NAME: self.plan.as_json()})
         journal.clear()
         return Result(cell.point, experiment.seed, slot, found)
 
@@ -318,19 +321,26 @@ class Audits:
                 allowed.append(entry)
         return allowed
 
-    def _tables(self, cells: Sequence[Cell]) -> dict[str, bytes]:
-        """Returns the files that show the whole audit's results, and those of these cells."""
-        results, contents = self.results, {}
-        for cell in cells:
-            slots = self.plan.slots[cell.name]
-            if found := [self._found[x.file] for x in slots if x.checksum]:
-                payoff = cell.experiment.game.payoff_name
-                contents[cell.file("config.gin")] = render(cell.experiment).encode()
-                contents[cell.file("audit.csv")] = exports.as_csv(views.as_rows(found))
-                contents[cell.file("audit.json")] = files.as_json(views.as_data(found, payoff))
+    def _views(self, cell: Cell) -> dict[str, bytes]:
+        """Returns the files that show one cell's results."""
+        found = [self._found[x.file] for x in self.plan.slots[cell.name] if x.checksum]
+        data = views.as_data(found, cell.experiment.game.payoff_name)
+        return {
+            cell.file("config.gin"): render(cell.experiment).encode(),
+            cell.file("audit.csv"): exports.as_csv(views.as_rows(found)),
+            cell.file("audit.json"): files.as_json(data),
+        }
+
+    def _conclude(self) -> None:
+        """Writes the tables of the whole audit, and any cell's files that have been lost."""
+        contents = {}
+        for cell in self.cells:
+            lost = not all((self.path / cell.file(x)).exists() for x in _VIEWS)
+            if lost and any(x.checksum for x in self.plan.slots[cell.name]):
+                contents |= self._views(cell)
         for name, rows in {BY_SEED: figures.by_seed, RESULTS: figures.over_seeds}.items():
-            contents[name] = exports.dicts_as_csv(rows(self.plan, results))
-        return contents
+            contents[name] = exports.dicts_as_csv(rows(self.plan, self.results))
+        self._folder.save(contents)
 
     def _save(self, **changes: object) -> None:
         self.plan = self.plan.replace(**changes)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from double_oracle.base.errors import UserError
 from double_oracle.base.settings import settings_of
 from double_oracle.base.sides import Side
 from double_oracle.core.game import Auditable, Game
+from double_oracle.core.mixture import Mixture
 from double_oracle.core.population import Entry
 from double_oracle.evaluation.audit import replay
 from double_oracle.evaluation.matchups import Measurement
@@ -50,23 +51,36 @@ class Outcome(NamedTuple):
     exact: bool
 
 
-def replays(entry: LeaderboardEntry, loaded: Callable[[Game], Game]) -> list[Replay]:
-    """Builds an entry's replays. `loaded` returns the caller's copy of a game, with its data."""
-    experiment = _experiment(entry.track, entry.stage, entry.quick)
-    defence = Entry(side=Side.DEFENDER, name=entry.title, strategy=entries.decoded(entry.defence))
-    built = []
-    for found in entry.by_seed:
-        game = loaded(experiment.game.with_data_seed(found.seed))
-        passive, worst = game.passive(), entries.decoded(found.attacker)
-        attackers = [
-            Entry(side=Side.ATTACKER, name=name, strategy=x)  # type: ignore[arg-type]
-            for name, x in (("no attack", passive), (found.attack, worst))
-        ]
-        for player in (defence, *attackers):
-            game.check(player.side, player.strategy)
-        built.append(Replay(experiment.replace(game=game, seed=found.seed), defence, attackers))
-    preflight.rehearse(built[0].experiment, [defence, *(x.attackers[-1] for x in built)])
-    return built
+class Replays:
+    """Builds the replays of entries.
+
+    games: the distinct games of all of them, with their data loaded. Open the executor with them.
+    """
+
+    def __init__(self) -> None:
+        self.games: list[Game] = []
+        self._experiment = functools.cache(Score.experiment)
+
+    def of(self, entry: LeaderboardEntry) -> list[Replay]:
+        score = Score(track_named(entry.track), entry.quick)
+        experiment, built = self._experiment(score, STAGES[entry.stage]), []
+        strategy = entries.decoded(entry.defence)
+        defence = Entry(side=Side.DEFENDER, name=entry.title, strategy=strategy)
+        for found in entry.by_seed:
+            game = self._loaded(experiment.game.with_data_seed(found.seed))
+            named = ("no attack", game.passive()), (found.attack, entries.decoded(found.attacker))
+            attackers = [Entry(side=Side.ATTACKER, name=x, strategy=y) for x, y in named if y]
+            for player in (defence, *attackers):
+                game.check(player.side, player.strategy)
+            built.append(Replay(experiment.replace(game=game, seed=found.seed), defence, attackers))
+        preflight.rehearse(built[0].experiment, [defence, *(x.attackers[-1] for x in built)])
+        return built
+
+    def _loaded(self, game: Game) -> Game:
+        if game not in self.games:
+            game.load()
+            self.games.append(game)
+        return self.games[self.games.index(game)]
 
 
 def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
@@ -81,7 +95,7 @@ def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
         "worst_attack": worst_attack(entry.by_seed),
         "is_floor": defence == game.floor(),
         "description": defence.describe(),
-        "weights": getattr(defence, "weights", (1.0,)) if defence.kind == "Mixture" else (1.0,),
+        "weights": defence.weights if isinstance(defence, Mixture) else (1.0,),
     }
     for key, value in expected.items():
         if getattr(entry, key) != value:
@@ -125,11 +139,6 @@ def compare(entry: LeaderboardEntry, played: Sequence[Sequence[Measurement]]) ->
         if not (_same(own, anew) or (near and not exact)):
             problems.append(f"Its {part} is {_shown(own)}, but the replay gives {_shown(anew)}.")
     return Outcome(problems, exact)
-
-
-@functools.cache
-def _experiment(track: str, stage: str, quick: bool) -> Experiment:
-    return Score(track_named(track), quick).experiment(STAGES[stage])
 
 
 def _same(first: Estimate, second: Estimate) -> bool:

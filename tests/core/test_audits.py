@@ -1,7 +1,9 @@
 """Audits over seeds and sweeps: their figures, their resuming, and the Python call."""
 
+import contextlib
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,6 +38,23 @@ def run(*words):
     return main([*words, "--workers=1"])
 
 
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The folder of the unbroken audit of GRID, and the jobs that it played."""
+    folder = tmp_path_factory.mktemp("whole")
+    (folder / "walls.gin").write_text(toy_walls.CONFIG)
+    PLAYED.clear()
+    with contextlib.chdir(folder):
+        assert run(*GRID, "--out=out") == 0
+    return folder / "out", list(PLAYED)
+
+
+@pytest.fixture
+def finished(whole):
+    """Copies that audit to `out`."""
+    shutil.copytree(whole[0], "out")
+
+
 def rows(path):
     with Path(path).open() as file:
         return list(csv.DictReader(file))
@@ -47,8 +66,7 @@ def tables(folder):
     return {x.relative_to(folder): x.read_bytes() for x in found}
 
 
-def test_every_figure_is_its_closed_form_and_each_seed_deals_the_data_anew(capsys):
-    assert run(*GRID, "--out=out") == 0
+def test_every_figure_is_its_closed_form_and_each_seed_deals_the_data_anew(finished):
     shares = {"No attack": 0, "Poke": 0.3, "Shove": 0.2, "Look-ahead": 0.5, "Planner": 1}
     shares |= {"Worst usual attack": 0.3, "Worst case": 1}
     heights = {"Wall of height 2": 2, "Tall": 4, "Floor": 0}
@@ -64,11 +82,9 @@ def test_every_figure_is_its_closed_form_and_each_seed_deals_the_data_anew(capsy
         interval = scipy.stats.ttest_1samp(means, 0).confidence_interval()
         assert (float(x["low"]), float(x["high"])) == pytest.approx(tuple(interval))
         assert (x["seeds"], x["interval_over"]) == ("3", "seeds")
-    assert "Tall, force = 2, seed 1: 0.54" in capsys.readouterr().out
 
 
-def test_a_cell_is_the_plain_audit_of_its_own_config():
-    assert run(*GRID, "--out=out") == 0
+def test_a_cell_is_the_plain_audit_of_its_own_config(finished):
     cell = Path("out/2-force=2/seed-1")
     assert run("audit", f"--config={cell}/config.gin", *WALLS, "--out=plain") == 0
     assert Path("plain/audit.json").read_text() == (cell / "audit.json").read_text()
@@ -81,14 +97,11 @@ def test_a_seed_moves_the_federated_deal_on_from_the_users_own():
     assert not roots[0].equal(roots[1])
 
 
-def test_a_stopped_audit_resumes_to_the_same_figures_and_repeats_no_job(monkeypatch, capsys):
+def test_a_stopped_audit_resumes_to_the_same_figures_and_repeats_no_job(whole, monkeypatch, capsys):
     monkeypatch.setattr("double_oracle.psro.runner.WORTH_NOTING", 0)
-    assert run(*GRID, "--out=whole") == 0
-    whole = list(PLAYED)
-    PLAYED.clear()
 
     def interrupt(height, game):
-        if len(PLAYED) == len(whole) // 2 + 5:
+        if len(PLAYED) == len(whole[1]) // 2 + 5:
             EVENTS.clear()
             raise KeyboardInterrupt
 
@@ -96,12 +109,12 @@ def test_a_stopped_audit_resumes_to_the_same_figures_and_repeats_no_job(monkeypa
     assert run(*GRID, "--out=out") == 130
     assert "audit --resume out --workers 1" in capsys.readouterr().err
     assert run("audit", "--resume=out") == 0
-    assert (tables("out"), PLAYED) == (tables("whole"), whole)
+    assert (tables("out"), PLAYED) == (tables(whole[0]), whole[1])
+    assert "Tall, force = 2, seed 1: 0.54" in capsys.readouterr().out
     assert not Path("out/pending").exists()
 
 
-def test_added_defences_and_seeds_reuse_the_finished_audits():
-    assert run(*GRID, "--out=whole") == 0
+def test_added_defences_and_seeds_reuse_the_finished_audits(whole):
     assert run("audit", "--config=walls.gin", WALLS[0], "--seeds=2", GRID[-1], "--out=out") == 0
     PLAYED.clear()
     assert run("audit", "--resume=out", *WALLS) == 0
@@ -109,7 +122,7 @@ def test_added_defences_and_seeds_reuse_the_finished_audits():
     PLAYED.clear()
     assert run("audit", "--resume=out", "--seeds=3") == 0
     assert {deal for _, _, deal, *_ in PLAYED} == {2}
-    assert tables("out") == tables("whole")
+    assert tables("out") == tables(whole[0])
     PLAYED.clear()
     assert run("audit", "--resume=out", "--defence=Low=ToyWall(height=2)") == 0
     assert PLAYED == []
@@ -133,10 +146,10 @@ def test_a_failure_stops_only_its_own_audit(capsys):
     assert "finished seeds, of which it has 2 to 3" in page
 
 
-def test_a_damaged_result_is_named_and_made_again(capsys):
-    assert run(*GRID, "--out=out") == 0
+def test_a_damaged_result_is_named_and_made_again(finished, capsys):
     before, damaged = tables("out"), next(Path("out/1-force=1/seed-2/record").glob("002-*"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
+    Path("out/2-force=2/seed-0/audit.csv").unlink()
     with pytest.raises(do.UserError, match=r"(?s)002-.* is damaged.*--resume makes"):
         do.write_report("out", "report")
     PLAYED.clear()
@@ -221,16 +234,15 @@ def test_a_defence_has_a_title_in_words_or_the_users_own(text, name, title):
     assert (defence.entry.name, defence.title) == (name, title)
 
 
-def test_python_gives_the_commands_table_and_reuses_its_folder():
-    assert run(*GRID, "--out=command") == 0
+def test_python_gives_the_commands_table_and_reuses_its_folder(finished):
     defences = {"Wall of height 2": "ToyWall(height=2)", "Tall": "ToyWall(height=4)"}
     settings = {"seeds": 3, "sweep": {"ToyWalls.force": [1, 2]}, "workers": 1}
     found = do.audit("walls.gin", defences, **settings)
-    assert [{x: str(y) for x, y in row.items()} for row in found] == rows("command/by-seed.csv")
+    assert [{x: str(y) for x, y in row.items()} for row in found] == rows("out/by-seed.csv")
     assert (type(found[0]["mean"]), found[0]["ToyWalls.force"]) == (float, 1)
 
     PLAYED.clear()
-    more = do.audit(do.load_config("walls.gin"), Wall(height=5), out="command", **settings)
+    more = do.audit(do.load_config("walls.gin"), Wall(height=5), out="out", **settings)
     assert {height for height, *_ in PLAYED} == {0, 5}
     assert [x for x in more if x["title"] != "Wall of height 5"] == found
 

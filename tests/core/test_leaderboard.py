@@ -13,7 +13,6 @@ from toy_walls import PLAYED, Wall, payoff
 import double_oracle as do
 from double_oracle.cli import main
 from double_oracle.reporting.commands import standings
-from double_oracle.runs import replaying
 from double_oracle.store import entries, tracks
 from double_oracle.store.entries import LeaderboardEntry
 from double_oracle.strategies import Constant
@@ -38,7 +37,6 @@ def scored(tmp_path_factory):
         assert run("score", "--track=Walls", *defences, f"--out={folder}/score") == 0
         shutil.copytree(folder / "score/entries", folder / "walls")
         yield folder
-    replaying._experiment.cache_clear()
 
 
 def test_the_race_stops_a_ruined_defence_early_and_gives_the_others_three_seeds(scored):

@@ -11,7 +11,7 @@ from double_oracle.store.audit_plan import AuditPlan
 
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)*%?)")
 _FORMS = {
-    "usual": "scripted at their usual strengths",
+    "usual": "scripted ones at their usual strengths",
     "fitted": "fitted to the defence",
     "tuned": "tuned in strength against it",
     "learned": "learned against it",
@@ -68,7 +68,7 @@ def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
         f"{_span(counts[form])} {words}" for form, words in _FORMS.items() if any(counts[form])
     ]
     if forms:
-        yield f"Of the attackers, there were {listed(forms)}."
+        yield f"The attacks comprised {listed(forms)}."
     if all(len(y) == 1 for x in audits for y in x.strata["worst_case"]):
         yield "Every payoff is computed exactly."
     else:

@@ -16,7 +16,7 @@ from double_oracle.store.study_plan import Point
 
 # The columns that are no family of attacks.
 UNATTACKED, USUAL, WORST = "No attack", "Worst usual attack", "Worst case"
-FLOOR = "floor"
+FLOOR, _FLOOR = "floor", "Floor"
 
 
 @dataclass(frozen=True)
@@ -110,11 +110,12 @@ def by_seed(plan: AuditPlan, results: Sequence[Result]) -> Iterator[dict[str, An
             audits = [(x.name, x.title, x.by_seed[seed]) for x in at.defences if seed in x.by_seed]
             rows = [(*x, *column) for x in audits for column in columns(x[2]).items()]
             if audits and (floor := audits[0][2].floor_result):
-                rows.append((FLOOR, "Floor", audits[0][2], WORST, floor.matchup))
+                rows.append((FLOOR, _FLOOR, audits[0][2], WORST, floor.matchup))
             for name, title, audit, column, x in rows:
                 row = _swept(at.point) | {"seed": seed, "defence": name, "title": title}
                 row |= {"attack": column, "attacker": x.attacker.name} | _ends(x.payoff)
-                row |= {"episodes": _episodes(audit, x)} | _remarks(plan, at, audit)
+                episodes = audit.final_episodes if name == FLOOR else _episodes(audit, column)
+                row |= {"episodes": episodes} | _remarks(plan, at, audit)
                 for part in audit.payoff_parts:
                     row |= _ends(x.outcomes[part], f"{part}/")
                 yield row
@@ -130,7 +131,7 @@ def over_seeds(plan: AuditPlan, results: Sequence[Result]) -> Iterator[dict[str,
             for x in at.defences
             for column in columns(x.first)
         ]
-        rows.append((FLOOR, "Floor", first, WORST, [at.floor(y) for y in measures]))
+        rows.append((FLOOR, _FLOOR, first, WORST, [at.floor(y) for y in measures]))
         for name, title, audit, column, (payoff, *parts) in rows:
             if payoff:
                 row = _swept(at.point) | {"defence": name, "title": title, "attack": column}
@@ -155,7 +156,7 @@ def _remarks(plan: AuditPlan, at: AtPoint, audit: Audit) -> dict[str, object]:
     return {"payoff": at.payoff_name, "suite": audit.suite, "quick": plan.quick}
 
 
-def _episodes(audit: Audit, matchup: MatchupResult) -> int:
-    """Returns the episodes behind a figure. The floor has as many as the worst case was given."""
-    counts = (n for (x, form), n in audit.episodes.items() if audit.attacks[x][form] == matchup)
-    return next(counts, audit.final_episodes)
+def _episodes(audit: Audit, column: str) -> int:
+    if family := audit.families.get(column):
+        return audit.episodes[family.attack, family.form]
+    return sum(map(len, audit.strata["worst_case"]))

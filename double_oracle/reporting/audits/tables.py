@@ -7,7 +7,7 @@ from statistics import fmean
 from double_oracle.base.wording import as_title, capitalised
 from double_oracle.reporting import caveats, findings, formatting, parts
 from double_oracle.reporting.audits.results import UNATTACKED, WORST, AtPoint, Audited
-from double_oracle.reporting.formatting import Digits, Number
+from double_oracle.reporting.formatting import Digits, Number, Worded
 from double_oracle.reporting.studies.results import Mean
 from double_oracle.reporting.table import Table
 from double_oracle.results.record import floor_attacker
@@ -33,7 +33,7 @@ def by_attack(at: AtPoint) -> Table:
     others = len(scripted) + len(adaptive) - len(shown)
     more = f"The {others} less harmful attacks are left out." if others else ""
     notes = "The best of each column is bold.", _VARIANTS, more
-    return _table([at], f"{_title([at])} under each attack", ("Defence", *names), rows, 1, notes)
+    return _table([at], _title([at], " under each attack"), ("Defence", *names), rows, 1, notes)
 
 
 def all_attacks(at: AtPoint) -> Table:
@@ -42,7 +42,7 @@ def all_attacks(at: AtPoint) -> Table:
     rows = [(y, *_marked([x.mean(y) for x in at.defences], _digits([at]))) for y in names]
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
-        f"{_title([at])} under every attack",
+        _title([at], " under every attack"),
         ("The best of each row is bold.", _VARIANTS),
     )
     return _table([at], title, header, [row for row in rows if any(row[1:])], 1, notes)
@@ -226,12 +226,12 @@ def _table(
     )
 
 
-def _title(points: Sequence[AtPoint]) -> str:
-    return f"Held-out {_payoff_names(points)}{_place(points)}"
+def _title(points: Sequence[AtPoint], how: str = "") -> str:
+    return f"Held-out {_payoff_names(points)}{how}{_place(points)}"
 
 
 def _place(points: Sequence[AtPoint]) -> str:
-    return f" ({points[0].label})" if len(points) == 1 and points[0].label else ""
+    return f", with {points[0].label}" if len(points) == 1 and points[0].label else ""
 
 
 def _payoff_names(points: Sequence[AtPoint]) -> str:
@@ -242,7 +242,8 @@ def _across(points: Sequence[AtPoint]) -> tuple[tuple[str, ...], str]:
     """Returns a header with a column for each point, and the swept settings in words."""
     first = points[0].point
     swept = " and ".join(first.in_words(x)[0] for x in first.values)
-    return ("Defence", *(", ".join(formatting.swept_values(at.point)) for at in points)), swept
+    cells = (", ".join(formatting.swept_values(at.point)) for at in points)
+    return (Worded.of("Defence", f"Defence, by {swept}"), *cells), swept
 
 
 def _families(at: AtPoint, *, adaptive: bool) -> list[str]:

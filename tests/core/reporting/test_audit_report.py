@@ -116,7 +116,7 @@ def test_the_method_is_one_paragraph_that_covers_the_sweeps(tmp_path):
     assert method.paragraph(plan, points) == (
         "The ram has a force of 1 or 2 of 9. With weather = dry, the ground is dry. With weather = "
         "wet, the ground is wet. We searched for each defence's worst case with double-oracle "
-        f"{do.__version__} and its attack suite walls-1. Of the attackers, there were 3 scripted "
+        f"{do.__version__} and its attack suite walls-1. The attacks comprised 3 scripted ones "
         "at their usual strengths and 2 fitted to the defence. They raced by successive halving on "
         "validation data, and the most harmful one then played 16 new, held-out episodes, which "
         "give the worst case. We repeated this with 2 seeds (3 and 5), each of which also deals "
