@@ -155,7 +155,7 @@ def cases():
     for name, page in PAGES.items():
         found = list(examples(page))
         commands = " ".join(" ".join(words) for language, words in found if language == "command")
-        # The leaderboard's heats need the whole suite, and a grid of audits would take long with it.
+        # A track's heats need the whole suite, with which a grid of audits would take long.
         races, grid = "--track" in commands, "--defence" in commands and "--sweep" in commands
         if found and not races:
             yield pytest.param(name, False, id=name, marks=[pytest.mark.slow] * grid)
