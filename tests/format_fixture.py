@@ -1,4 +1,4 @@
-"""Writes those of the tiny run folders under data/ that today's format lacks.
+"""Writes those of the tiny folders under data/ that today's format lacks.
 
 To write them with an earlier release, put its checkout on PYTHONPATH.
 """
@@ -35,6 +35,15 @@ RUNS = {
     "users-rule": f"fl_krum {SMALL_LEARNERS} Federated.rounds=4 "
     "Federated.defences=[@without_longest()] without_longest.drop=3",
     "killed": f"fl_krum {SMALL_LEARNERS} Federated.rounds=4",
+    "backdoor": f"fl_backdoor {SMALL_LEARNERS} Federated.rounds=4 Mlp.hidden=[4] "
+    "Federated.audit_attacks=[@BadNets(),@LookAhead()]",
+}
+# The other commands that save a folder which they can continue.
+COMMANDS = {
+    "audit": "audit --config=fl_mixed --defence=Ours=without_longest --seeds=2 "
+    "--sweep=Federated.malicious=10,20 --set=Federated.audit_attacks=[@LookAhead()] "
+    "--set=Federated.attacks=[@IPM()] --set=Experiment.attacker=None --set=Federated.rounds=2",
+    "score": "score --track=iid-sampled --defence=without_longest",
 }
 
 
@@ -122,6 +131,10 @@ if __name__ == "__main__":
             sys.exit(1)
         if name == "killed":
             kill_in_epoch_3(FOLDER / name)
+    for name, words in COMMANDS.items():
+        flags = [*words.split(), "--quick", "--workers=1", f"--out={FOLDER / name}"]
+        if not (FOLDER / name).exists() and main(flags):
+            sys.exit(1)
     for name, experiment in {"code": coins, "code-federated": federated_as_code}.items():
         if not (FOLDER / name).exists():
             do.Run.create(FOLDER / name, experiment(), quick=True).finish(workers=1)

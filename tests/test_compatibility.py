@@ -18,7 +18,8 @@ from double_oracle.base.settings import known_kinds, settings_of
 from double_oracle.base.user_modules import import_user_module
 from double_oracle.cli import main
 from double_oracle.games.federated import attacks, custom
-from double_oracle.psro.jobs import Train
+from double_oracle.psro.jobs import Play, Train
+from double_oracle.store.entries import LeaderboardEntry
 from double_oracle.store.pickles import FORMAT, Packed, pack
 from double_oracle.store.plain import from_plain, to_plain
 from double_oracle.store.saved import Setup
@@ -166,3 +167,28 @@ def test_an_old_study_resumes_to_the_same_table_and_reports(tmp_path):
     assert main([f"--resume={study}", "--workers=1"]) == 0
     assert set(then) <= set((study / "results.csv").read_text().splitlines())
     assert "Equilibrium, worst case" in do.write_report(study, tmp_path / "report").read_text()
+
+
+def test_an_old_audit_keeps_its_results_reports_and_takes_another_defence(tmp_path, monkeypatch):
+    import_user_module(str(DATA / "format-1/users_rule.py"))
+    audit = shutil.copytree(DATA / "format-1/audit", tmp_path / "audit")
+    then = (audit / "by-seed.csv").read_text().splitlines()
+    assert (
+        "Worst cases by malicious clients" in do.write_report(audit, tmp_path / "page").read_text()
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(Play, "run", lambda job, game: pytest.fail(f"{job.name} ran again"))
+        assert main(["audit", f"--resume={audit}", "--workers=1"]) == 0
+    assert main(["audit", f"--resume={audit}", "--defence=Mean", "--workers=1"]) == 0
+    assert set(then) < set((audit / "by-seed.csv").read_text().splitlines())
+
+
+def test_an_old_score_resumes_to_the_same_entry_which_passes_its_check(tmp_path, monkeypatch):
+    import_user_module(str(DATA / "format-1/users_rule.py"))
+    score = shutil.copytree(DATA / "format-1/score", tmp_path / "score")
+    (path,) = score.glob("entries/*.json")
+    then = LeaderboardEntry.read(path)
+    assert main(["check", str(path), "--workers=1"]) == 0
+    monkeypatch.setattr(Play, "run", lambda job, game: pytest.fail(f"{job.name} ran again"))
+    assert main(["score", f"--resume={score}", "--workers=1"]) == 0
+    assert LeaderboardEntry.read(path) == then

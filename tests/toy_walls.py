@@ -106,6 +106,7 @@ class Walls(Auditable, kind="ToyWalls"):
 
     def threat_model(self, defence):
         sentences = f"The ram has a force of {self.force:g} of 9. The ground is {self.weather}."
+        sentences += " Its top is out of reach." * (getattr(defence, "height", 0) == 3)
         return ThreatModel(description=sentences, not_tried=("ladders",))
 
     def defence(self, named):

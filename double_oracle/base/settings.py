@@ -13,6 +13,7 @@ import numpy as np
 
 from double_oracle.base.checking import Mismatch, conform
 from double_oracle.base.errors import SettingError, UserError
+from double_oracle.base.user_modules import source_as_loaded
 
 KINDS: dict[str, type["Settings"]] = {}
 # This prefix renames a built-in kind when a user's class has taken its name.
@@ -45,6 +46,8 @@ class Settings:
     ) -> None:
         if "__dataclass_fields__" in vars(cls):
             return  # dill is rebuilding a notebook's class, which is already whole.
+        if not cls.__module__.startswith("double_oracle."):
+            source_as_loaded(cls.__module__)  # An audit must notice a later edit of the file.
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
         cls.kind, cls.configurable = kind, configurable and kind is not None
         cls._yields = yields

@@ -11,6 +11,18 @@ from double_oracle.base.errors import UserError
 
 # The names of the modules that the user has asked for. A run fingerprints their code.
 IMPORTED: set[str] = set()
+# By a module's name: its spec, which a reload replaces, and its file's content at that time.
+_SOURCES: dict[str, tuple[object, bytes | None]] = {}
+
+
+def source_as_loaded(name: str) -> bytes | None:
+    """Returns a loaded module's file as it was when this was first asked, since its last import."""
+    module = sys.modules.get(name)
+    loading = getattr(module, "__spec__", None) or module
+    if name not in _SOURCES or _SOURCES[name][0] is not loading:
+        path = Path(getattr(module, "__file__", None) or "")
+        _SOURCES[name] = loading, path.read_bytes() if path.is_file() else None
+    return _SOURCES[name][1]
 
 
 def import_user_module(name: str) -> None:

@@ -275,6 +275,7 @@ def _check(add: _Add) -> None:
     %(prog)s runs/score/entries --import my_rules.py
     """
     add("entries", type=_path, nargs="+", metavar="ENTRY", help="a .json file, or a folder of them")
+    add("--exact", action="store_true", help="allow no difference, as on the entry's own machine")
     _simulation_flags(add, bindings=False, pickles=False)
 
 

@@ -2,9 +2,9 @@
 
 import argparse
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from double_oracle.base.errors import Caution
+from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.folders import Folder
 from double_oracle.base.sides import Side
 from double_oracle.cli.experiment import (
@@ -39,9 +39,19 @@ def main(arguments: argparse.Namespace) -> None:
         games = [x.game for x in audits.experiments]
         defences = [from_flag(games, text, trust=trust) for text in arguments.defence]
         if arguments.seeds:
-            audits.add_seeds(sweeps.seeds_of(arguments.seeds, audits.plan.points[0].seeds[0]))
+            audits.add_seeds(_more_seeds(arguments.seeds, audits.plan.points[0].seeds))
         audits.add_defences(defences)
         _run(audits, arguments)
+
+
+def _more_seeds(words: Sequence[str], have: Sequence[int]) -> list[int]:
+    """Returns the listed seeds, or as many after the last as a count lacks."""
+    seeds = sweeps.seeds_of(words, max(have) + 1)
+    if not sweeps.is_count(words):
+        return seeds
+    if len(seeds) < len(have):
+        raise UserError(f"--seeds {words[0]} is below the {len(have)} seeds that the audit has.")
+    return seeds[: len(seeds) - len(have)]
 
 
 def _start(arguments: argparse.Namespace, out: Folder) -> None:
@@ -105,7 +115,8 @@ def finish(
         kept = f", and {len(audits.results)} finished" if audits.results else ""
         work = f"{count(waiting, 'audit')} on {count(workers, 'worker')}"
         terminal.heading(f"{audits.path}: {work}{kept}")
-        seconds = forecast_audit(audits.cells[0].experiment, workers, waiting)
+        table = audits.plan.detail != "brief"
+        seconds = forecast_audit(audits.cells[0].experiment, workers, waiting, table=table)
         terminal.forecast(seconds, executor.device)
         audits.advance(executor, terminal.progress, show)
 

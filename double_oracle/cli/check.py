@@ -35,7 +35,12 @@ def main(arguments: argparse.Namespace) -> None:
             problems, exact = replaying.compare(
                 entries[path], [x for _, x in sorted(played[path].items())]
             )
-            fail(path, problems) if problems else terminal.say(_passed(path, entries[path], exact))
+            if arguments.exact and not exact:
+                problems = [*problems, "The replay does not give every episode's payoff exactly."]
+            if problems:
+                fail(path, problems)
+            else:
+                terminal.say(_passed(path, entries[path], exact))
 
     with Terminal() as terminal:
         for path, entry in entries.items():
@@ -43,7 +48,7 @@ def main(arguments: argparse.Namespace) -> None:
                 own = built.of(entry)
             except UserError as error:
                 raise UserError(f"{path} cannot be replayed: {error}") from None
-            if problems := list(replaying.contradictions(entry, own[0])):
+            if problems := list(replaying.contradictions(entry, own)):
                 fail(path, problems)
             else:
                 replays[path] = own
@@ -72,6 +77,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 def _passed(path: Path, entry: LeaderboardEntry, exact: bool) -> str:
     how = "The replay gives every episode's payoff exactly."
     if not exact:
-        how = "The replay agrees within sampling error, but not exactly, as on another processor."
+        how = "The replay agrees within sampling error, but not exactly. Either this processor "
+        how += "rounds differently, or some episodes were edited."
     quick = f" {findings.QUICK}" if entry.quick else ""
     return f"{path} passes, with a worst case of {DIGITS.estimate(entry.worst_case)}. {how}{quick}"

@@ -195,11 +195,12 @@ class AttackSources:
         experiment, game, missing = self.experiment, self.experiment.game, []
         if isinstance(game, ExactGame) or not game.takes_part(Side.ATTACKER):
             return []
-        if experiment.attacker is None and self._controls:
+        if experiment.attacker is None and self._controls and "learned" in self.forms:
             missing.append("learned attackers (Experiment.attacker is None)")
         if not self.full and isinstance(game, Auditable):
             missing.append("the game's scripted, tuned and fitted attacks")
-        if experiment.tuner is None and any(x.strength for x in self.scripts(defence).values()):
+        tunable = "tuned" in self.forms and any(x.strength for x in self.scripts(defence).values())
+        if experiment.tuner is None and tunable:
             missing.append("tuned strengths (Experiment.tuner is None)")
         possible = get_args(NewForm) if isinstance(game, Auditable) else ("learned",)
         missing += [f"{x} attacks (not in Suite.forms)" for x in possible if x not in self.forms]

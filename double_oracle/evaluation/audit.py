@@ -4,20 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from double_oracle.base.sides import Side
-from double_oracle.base.wording import as_title
-from double_oracle.core.game import AttackTraits, Auditable, Game
+from double_oracle.core.game import Auditable
 from double_oracle.core.mixture import Mixture
 from double_oracle.core.population import Entry
 from double_oracle.core.strategy import Strategy
-from double_oracle.evaluation.attackers import Source
+from double_oracle.evaluation.families import families
 from double_oracle.evaluation.matchups import Measurement
-from double_oracle.evaluation.search import AttackSearch, Finding
+from double_oracle.evaluation.search import AttackSearch
 from double_oracle.psro.experiment import Experiment, Suite
 from double_oracle.psro.runner import JobRunner
-from double_oracle.results.audits import Audit, Family
+from double_oracle.results.audits import Audit, Detail
 from double_oracle.results.statistics import has_constant_sum
-
-_LEARNED = "Learned"
 
 
 def audit(
@@ -26,7 +23,7 @@ def audit(
     defence: Entry,
     known: Sequence[Entry] = (),
     *,
-    brief: bool = False,
+    detail: Detail = "table",
 ) -> tuple[Audit, Entry]:
     """Returns the result and the worst attacker. It uses a suite even if the experiment has none.
 
@@ -34,10 +31,9 @@ def audit(
 
     known: further attackers to try, such as those of the run that found the defence. The game's
         opening attackers are always among them.
-    brief: measures only the attackers that the worst case and its warnings need.
     """
     game, name, mixture = experiment.game, defence.name, _as_mixture(defence.strategy)
-    findings = _search(experiment, runner, name).run({name: mixture}, known, table=not brief)
+    findings = _search(experiment, runner, name).run({name: mixture}, known, detail=detail)
     found = findings.defences[name]
     sources = {source: x for source, x in found.lineup.sources.items() if x in found.measured}
 
@@ -52,7 +48,7 @@ def audit(
         attacks={x: {form: y.matchup for form, y in forms.items()} for x, forms in attacks.items()},
         episodes={source: found.measured[x].episodes for source, x in sources.items()},
         final_episodes=experiment.final_episodes,
-        families=_families(game, found, sources),
+        families=families(game, sources, found.order),
         unattacked=found.measured[found.passive].matchup if found.passive else None,
         usual_worst=found.measured[found.usual_worst].matchup if found.usual_worst else None,
         worst_case=found.measured[found.worst].matchup,
@@ -67,7 +63,7 @@ def audit(
         warnings=found.warnings,
         general_sum=not has_constant_sum(findings.payoffs),
         setting=game.describe_setting() if isinstance(game, Auditable) else "",
-        raced_held_out=game.shifted,
+        raced_on="test" if game.shifted else None if game.held_out() is game else "validation",
     ), found.worst
 
 
@@ -86,17 +82,3 @@ def _search(experiment: Experiment, runner: JobRunner, stage: str) -> AttackSear
 
 def _as_mixture(defence: Strategy) -> Mixture:
     return defence if isinstance(defence, Mixture) else Mixture.of(Side.DEFENDER, [defence], [1])
-
-
-def _families(game: Game, found: Finding, sources: dict[Source, Entry]) -> dict[str, Family]:
-    """Groups the attackers. The race picks each family's, since a noisy minimum is biased."""
-    families: dict[str, Family] = {}
-    for source, entry in sorted(sources.items(), key=lambda x: found.order.index(x[1])):
-        if entry == found.passive:
-            continue
-        plain = AttackTraits(fitted=False, informed=False)
-        traits = game.traits(entry.strategy) if isinstance(game, Auditable) else plain
-        name = _LEARNED if source.form == "learned" else traits.family or as_title(source.attack)
-        adaptive = traits.fitted or source.form in ("fitted", "learned")
-        families.setdefault(name, Family(attack=source.attack, form=source.form, adaptive=adaptive))
-    return families

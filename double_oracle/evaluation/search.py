@@ -12,11 +12,13 @@ from double_oracle.core.mixture import Mixture
 from double_oracle.core.population import Entry
 from double_oracle.evaluation import caveats
 from double_oracle.evaluation.attackers import AttackSources, Lineup
+from double_oracle.evaluation.families import families
 from double_oracle.evaluation.matchups import MatchupEvaluator, Measurement, Pair
 from double_oracle.evaluation.memory import SearchMemory
 from double_oracle.evaluation.race import Ranking, Schedule, Stage, race
 from double_oracle.psro.experiment import Experiment, Suite
 from double_oracle.psro.runner import JobRunner
+from double_oracle.results.audits import Detail
 from double_oracle.results.record import (
     BASIC_SUITE,
     Caveat,
@@ -123,12 +125,12 @@ class AttackSearch:
         return Scouted(lineup, [entry for _, entry in ranking.order], payoff)
 
     def run(
-        self, defences: Mapping[str, Mixture], known: Sequence[Entry], *, table: bool = False
+        self, defences: Mapping[str, Mixture], known: Sequence[Entry], *, detail: Detail = "brief"
     ) -> Findings:
         """Finds and measures the attacker that leaves each defence the least.
 
         known: attackers to try besides the search's own.
-        table: also measure every other attacker briefly, and the worst usual attack in full.
+        detail: with more than "brief", the worst usual attack is measured in full too.
         """
         searched_as = {
             name: next(x for x in defences if defences[x] == defence) if self.suite else name
@@ -139,7 +141,7 @@ class AttackSearch:
         evaluator, schedule, lineups = self._prepare(defences, known, held_out=shifted)
 
         fields = {(name, "all"): x.entrants for name, x in lineups.items()}
-        if table:
+        if detail != "brief":
             for name, lineup in lineups.items():
                 usual = (x for source, x in lineup.sources.items() if source.form == "usual")
                 fields[name, "usual"] = list(dict.fromkeys(usual))
@@ -151,6 +153,12 @@ class AttackSearch:
         for name in defences:
             usual_worst = winners.get((name, "usual"))
             episodes |= self._to_measure(schedule, rankings[name, "all"], usual_worst)
+            if detail == "full":
+                sources, order = lineups[name].sources, [x for _, x in rankings[name, "all"].order]
+                leaders = families(self.experiment.game, sources, order).values()
+                keys = {(x.attack, x.form) for x in leaders}
+                final = self.experiment.final_episodes
+                episodes |= {(name, x): final for key, x in sources.items() if key in keys}
         measured = evaluator.report(episodes)
         floor = self._floor(evaluator)
 

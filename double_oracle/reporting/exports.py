@@ -27,6 +27,8 @@ _ESCAPES = {
 # pdflatex knows these only in formulas. The missing capitals look like Latin ones.
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _SIGNS = {"≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "∞": "infty", "±": "pm", "ℓ": "ell"}  # noqa: RUF001
+# pdflatex knows the Latin alphabets, and dashes, quotation marks, the ellipsis and the euro.
+_FOREIGN = re.compile(r"[^\0-\u017f\u2013\u2014\u2018\u2019\u201c\u201d\u2026\u20ac]")
 # A LaTeX column wraps if one of its cells has more characters than this.
 _WIDEST = 40
 # Where a heading may take a new line: after a comma, or the dot in a setting's name.
@@ -59,7 +61,7 @@ def table_as_csv(table: Table) -> bytes:
         if not any(isinstance(x, Estimate) for x in values):
             columns.append([heading, *values])
             continue
-        name = heading.removesuffix(" [95% interval]")
+        name = getattr(heading, "original", heading).removesuffix(" [95% interval]")
         columns.append([name, *(getattr(x, "mean", x) for x in values)])
         for end in ("low", "high"):
             columns.append([f"{name}, {end}", *(getattr(x, end, "") for x in values)])
@@ -111,6 +113,11 @@ def _latex_cell(text: str) -> str:
     mean, sign, margin = latex_text(text).partition(r" \ensuremath{\pm}")
     mean = rf"\textbf{{{mean}}}" if text.best else mean
     return rf"{mean}\,{{\scriptsize{sign.strip()}{margin}}}" if sign else mean
+
+
+def foreign_to_pdflatex(content: bytes) -> set[str]:
+    """Returns the characters of a LaTeX file that pdflatex cannot set."""
+    return set(_FOREIGN.findall(content.decode()))
 
 
 def _stack_interval(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from typing import Literal
 
 from double_oracle.base.arrays import Floats
 from double_oracle.base.settings import Settings
@@ -13,6 +14,10 @@ from double_oracle.results.record import (
     Member,
     ThreatModel,
 )
+
+# What an audit measures on held-out episodes besides its worst case: only what the warnings need,
+# every attacker on a few episodes, or also each family's most harmful member on all of them.
+Detail = Literal["brief", "table", "full"]
 
 
 class Family(Settings, kind="AttackFamily", configurable=False, yields=True):
@@ -42,7 +47,7 @@ class Audit(Settings, kind="Audit", configurable=False, yields=True):
     suite, floor, floor_result, payoff_parts: as in a run's final evaluation.
     general_sum: whether the two payoffs' sum varied, so that a hostile attacker may harm itself.
     setting: the game's own sentences on what was simulated.
-    raced_held_out: whether the worst attacker was chosen on the test data, in other episodes.
+    raced_on: the data on which the worst attacker was chosen, in a game that has test data.
     """
 
     defence: Member
@@ -64,4 +69,4 @@ class Audit(Settings, kind="Audit", configurable=False, yields=True):
     warnings: tuple[Caveat, ...]
     general_sum: bool
     setting: str = ""
-    raced_held_out: bool = False
+    raced_on: Literal["validation", "test"] | None = None

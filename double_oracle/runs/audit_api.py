@@ -13,7 +13,7 @@ from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.exits import refusing_exit
 from double_oracle.base.folders import claim
 from double_oracle.base.memory import explaining_shortage
-from double_oracle.base.settings import Settings, difference, parts_of
+from double_oracle.base.settings import Settings, difference, parts_of, settings_of
 from double_oracle.base.sides import Side
 from double_oracle.config import load
 from double_oracle.config.quick import cap_objects
@@ -60,6 +60,7 @@ def audit(
         x.game.load()
         check_capacity(x, [Side.ATTACKER], workers=workers, cluster=cluster, device=device)
     named = list(_defences(grid, defences, trust_pickles))
+    _warn_of_idle_sweeps(grid, named)
     with contextlib.ExitStack() as stack:
         stack.enter_context(explaining_shortage())
         path = absolute(out or Path(stack.enter_context(tempfile.TemporaryDirectory()), "audit"))
@@ -124,13 +125,20 @@ def _defences(
             defence = read_defence([x.game for _, x in grid], item, title, trust=trust)
         except UserError as error:
             raise UserError(f"The defence {title or item} cannot be audited: {error}") from None
-        kinds = {x.kind for x in parts_of(defence.entry)}
-        for name in (x for x in grid[0][0].values if x.partition(".")[0] in kinds):
-            text = (
-                f"sweep leaves {name} of {defence.entry.name} as it is. Audit one for each value."
-            )
-            warnings.warn(text, Caution, stacklevel=1)
         yield defence
+
+
+def _warn_of_idle_sweeps(grid: Grid, defences: Sequence[Defence]) -> None:
+    """Names each swept setting that an audit does not read, or that a named defence keeps."""
+    point, experiment = grid[0]
+    idle = unread.in_audit(experiment, named=["defence"] * len(defences))
+    reasons = {f"{x.owner.kind}.{x.setting}": f"has no effect, because {x.why}" for x in idle}
+    for defence in defences:
+        for part in parts_of(defence.entry):
+            why = f"stays as it is in {defence.entry.name}. Name a defence for each value"
+            reasons |= {f"{part.kind}.{x}": why for x in settings_of(part)}
+    for name in point.values.keys() & reasons.keys():
+        warnings.warn(f"The swept {name} {reasons[name]}.", Caution, stacklevel=1)
 
 
 def _extend(audits: Audits, grid: Grid, defences: Sequence[Defence], *, deals: bool) -> None:

@@ -36,7 +36,7 @@ from double_oracle.store.pickles import Packed, pack
 from double_oracle.store.saved import Setup
 from double_oracle.store.strategy_files import StrategyFile, file_name, pack_strategy
 from double_oracle.store.study_plan import Point
-from double_oracle.store.user_code import Fingerprint, fingerprint_code
+from double_oracle.store.user_code import Fingerprint, fingerprint_played
 
 RESULTS, BY_SEED = "results.csv", "by-seed.csv"
 _LOCK, _PENDING, _ATTACKERS = ".lock", "pending", "worst-attackers"
@@ -63,6 +63,7 @@ class Audits:
 
     defences: the named ones. Their names and their titles are unique.
     games: the distinct games of the cells, with their data loaded. Open the executor with them.
+    ended: whether `advance` has tried every slot and has some results, even if others failed.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Audits:
         self._folder, self._trust, self.plan = folder, trust, AuditPlan.read(folder.path)
         self.path, self.experiments = folder.path, [experiment for _, experiment in grid]
         self.defences, self.games = list(defences), list[Game]()
+        self.ended = False
         self._found: dict[str, Audit] = {}
         for slot in (y for x in self.plan.slots.values() for y in x if y.checksum):
             try:
@@ -94,9 +96,10 @@ class Audits:
         """Makes a claimed folder an audit. An error before any saved work empties it again.
 
         defences: without any, the games' opening defences are audited.
+        brief: measures only the worst cases. Otherwise seeds or sweeps give the full detail.
         """
         points = [point for point, _ in grid]
-        if not deals and not points[0].values:
+        if plain := not deals and not points[0].values:
             points = [points[0].replace(runs=(ONLY_CELL,))]
         out.own(_LOCK, _PENDING)
         for number, (_, experiment) in enumerate(grid, start=1):
@@ -112,7 +115,7 @@ class Audits:
             redealt=deals and all(x.game.with_data_seed(1) != x.game for _, x in grid),
             opening=not defences,
             defences=len(defences),
-            brief=brief,
+            detail="brief" if brief else "table" if plain else "full",
             quick=quick,
             payoff_names=tuple(x.game.payoff_name for _, x in grid),
             versions=installed_versions(),
@@ -140,7 +143,11 @@ class Audits:
 
     def add_defences(self, defences: Sequence[Defence]) -> None:
         """Adds those that the audit lacks, and gives any that it has its new title."""
-        before, self.defences = self.defences, _distinct(self.defences, defences)
+        before, after = self.defences, _distinct(self.defences, defences)
+        # A defence that cannot play would stop every later resume.
+        for experiment in self.experiments if after[len(before) :] else ():
+            preflight.rehearse(experiment, [x.entry for x in after[len(before) :]])
+        self.defences = after
         for number, defence in enumerate(self.defences, start=1):
             if defence not in before:
                 _write_defence(self._folder, number, defence)
@@ -229,8 +236,9 @@ class Audits:
         share(executor, [self._task(x, functools.partial(perform, x, y)) for x, y in waiting])
         if self.results:
             self._conclude()
-        for error in failures:
-            raise error
+            self.ended = True
+        if failures:
+            raise failures[0]
         self._folder.remove(_PENDING)
 
     @property
@@ -253,7 +261,7 @@ class Audits:
         journal = self._journal(_PENDING, slots[place].file, slots[place].code)
         runner = JobRunner(game=experiment.game, executor=lane, progress=progress, journal=journal)
         known = self._known(cell, defence)
-        found, attacker = audit(experiment, runner, defence.entry, known, brief=self.plan.brief)
+        found, attacker = audit(experiment, runner, defence.entry, known, detail=self.plan.detail)
 
         # Other slots of this cell may have been finished meanwhile.
         slots = list(self.plan.slots[cell.name])
@@ -291,7 +299,7 @@ class Audits:
 
     def _defences_of(self, cell: Cell, trained: Sequence[Entry]) -> list[Defence]:
         opening = cell.experiment.game.opening(Side.DEFENDER) if self.plan.opening else ()
-        own = [Defence(x, x.name.replace("-", " ").capitalize()) for x in trained]
+        own = [Defence.of(x.name, x.strategy) for x in trained]
         return _distinct([], [*own, *(Defence.of(x.label, x) for x in opening), *self.defences])
 
     def _slots(self, cell: Cell, defences: Sequence[Defence], stale: set[str]) -> list[Slot]:
@@ -302,7 +310,8 @@ class Audits:
             file = cell.file(f"record/{file_name(number, entry.name)}")
             slot = Slot(name=entry.name, title=title, code=code, file=file)
             if (old := saved.get(entry.name)) and old.checksum and old.file in self._found:
-                if missing := dict(old.code).keys() - dict(code).keys():
+                missing = dict(old.code).keys() - dict(code).keys()
+                if missing and set(code) <= set(old.code):
                     raise UserError(
                         f"{entry.name} was audited with your {listed(sorted(missing))}, which is "
                         "not loaded now. Give the same --import as before."
@@ -333,7 +342,7 @@ class Audits:
 
     def _conclude(self) -> None:
         """Writes the tables of the whole audit, and any cell's files that have been lost."""
-        contents = {}
+        contents: dict[str, bytes] = {}
         for cell in self.cells:
             lost = not all((self.path / cell.file(x)).exists() for x in _VIEWS)
             if lost and any(x.checksum for x in self.plan.slots[cell.name]):
@@ -358,12 +367,15 @@ def _distinct(have: Sequence[Defence], more: Sequence[Defence]) -> list[Defence]
             entry = numbered([*(x.entry for x in defences), new.entry])[-1]
             defences.append(new._replace(entry=entry, title=unique(new.title, others)))
         elif new.titled:
+            if place >= len(have) and defences[place].titled and defences[place].title != new.title:
+                titles = f"{defences[place].title} and {new.title}"
+                raise UserError(f"{titles} are the same defence. Leave one out.")
             defences[place] = defences[place]._replace(title=unique(new.title, others))
     return defences
 
 
 def _code_of(experiment: Experiment, entries: Sequence[Entry]) -> Fingerprint:
-    return fingerprint_code(Setup(experiment=experiment, opening=tuple(entries)), narrow=True)
+    return fingerprint_played(Setup(experiment=experiment, opening=tuple(entries)))
 
 
 def _attacker_file(slot: Slot) -> str:

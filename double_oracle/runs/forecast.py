@@ -85,13 +85,15 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
     return pace * episodes * game.horizon / workers + first + searching + solving + final
 
 
-def forecast_audit(experiment: Experiment, workers: int, defences: int) -> float | None:
+def forecast_audit(
+    experiment: Experiment, workers: int, defences: int, *, table: bool = True
+) -> float | None:
     """Estimates the seconds for auditing so many defences, if they cost what opening ones do."""
     warn_of_outsized_counts(experiment)
     if experiment.game.horizon is None or refusal(job_needs(experiment, [Side.ATTACKER])):
         return None
     known, suite = len(experiment.game.opening(Side.ATTACKER)), experiment.suite or Suite()
-    return defences * _Costs(experiment, workers).search(suite, 1, known, table=True)
+    return defences * _Costs(experiment, workers).search(suite, 1, known, table=table)
 
 
 def _solving(experiment: Experiment) -> float:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from double_oracle.base.errors import UserError
 from double_oracle.base.settings import settings_of
 from double_oracle.base.sides import Side
 from double_oracle.core.game import Auditable, Game
@@ -23,13 +22,13 @@ from double_oracle.results.statistics import weighted_mean_of
 from double_oracle.runs import preflight
 from double_oracle.runs.scoring import Score, worst_attack
 from double_oracle.store import entries
-from double_oracle.store.entries import FIGURES, LeaderboardEntry, Strata
+from double_oracle.store.entries import FIGURES, LeaderboardEntry
 from double_oracle.store.tracks import STAGES, track_named
 
 # Numbers that differ by no more than this are equal but for an entry's rounding.
 _ROUNDING = 2 * 10**-entries.PLACES
-# On another processor, an honest figure fails one time in so many.
-_FALSE_ALARMS = 10_000
+# The chance that an honest figure fails on another processor.
+_FALSE_ALARMS = 0.001
 
 
 class Replay(NamedTuple):
@@ -83,11 +82,10 @@ class Replays:
         return self.games[self.games.index(game)]
 
 
-def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
+def contradictions(entry: LeaderboardEntry, replays: Sequence[Replay]) -> Iterator[str]:
     """Yields each way in which an entry contradicts itself or its track."""
-    game, defence = first.experiment.game, first.defence.strategy
-    if not isinstance(game, Auditable):
-        raise UserError(f"{game.name} has no suite of attacks.")
+    game, defence = replays[0].experiment.game, replays[0].defence.strategy
+    assert isinstance(game, Auditable)
     reduced = entry.is_bound or entry.quick
     expected = {
         "suite": f"{game.suite_name}-reduced" if reduced else game.suite_name,
@@ -100,8 +98,14 @@ def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
     for key, value in expected.items():
         if getattr(entry, key) != value:
             yield f"Its {key} is {getattr(entry, key)!r}, and should be {value!r}."
+    if set(entry.parts) != set(game.payoff_parts):
+        yield f"Its parts are {list(entry.parts)}, and should be {list(game.payoff_parts)}."
     if tuple(x.seed for x in entry.by_seed) != entry.seeds:
         yield "Its by_seed does not hold one result for each of its seeds."
+    for attacker in (x.attackers[-1] for x in replays):
+        names = attacker.strategy.label, *attacker.strategy.short_names()
+        if not attacker.name.startswith(names):
+            yield f"Its attack {attacker.name} is in fact {names[-1]}."
     for figure in FIGURES:
         own, computed = getattr(entry, figure), [*entry.seed_figures(figure).values()]
         if not _same(own, given := entries.over_seeds(computed)):
@@ -111,33 +115,27 @@ def contradictions(entry: LeaderboardEntry, first: Replay) -> Iterator[str]:
 def compare(entry: LeaderboardEntry, played: Sequence[Sequence[Measurement]]) -> Outcome:
     """Compares an entry with its replays. played: by seed, in the order of FIGURES."""
     problems, exact = [], True
-    for found, measured in zip(entry.by_seed, played, strict=True):
-        for figure, again in zip(FIGURES, measured, strict=True):
-            strata: Strata = getattr(found, figure)
-            if [*map(len, strata)] != [*map(len, again.strata)]:
-                problems.append(
-                    f"Its {figure} of seed {found.seed} has a wrong number of episodes."
-                )
-                continue
-            gaps = [np.array(x) - y for x, y in zip(strata, again.strata, strict=True)]
-            exact &= all(abs(x).max() <= _ROUNDING for x in gaps)
-            gap = weighted_mean_of(gaps, again.weights, 1 - 1 / _FALSE_ALARMS)
-            # An entry must not widen its own tolerance, so the replay's spread limits it too.
-            spread = weighted_mean_of(again.strata, again.weights, 1 - 1 / _FALSE_ALARMS)
-            if abs(gap.mean) > min(_margin(gap), math.sqrt(2) * _margin(spread)) + _ROUNDING:
-                problems.append(
-                    f"Its {figure} of seed {found.seed} is {spread.mean + gap.mean:.4f}, "
-                    f"but the replay gives {spread.mean:.4f}."
-                )
+    for figure, measured in zip(FIGURES, zip(*played, strict=True), strict=True):
+        own = [np.array(x) for found in entry.by_seed for x in getattr(found, figure)]
+        again = [x for found in measured for x in found.strata]
+        if [*map(len, own)] != [*map(len, again)]:
+            return Outcome([f"Its {figure} has a wrong number of episodes."], exact=False)
+        gaps = [x - y for x, y in zip(own, again, strict=True)]
+        exact &= all(abs(x).max() <= _ROUNDING for x in gaps)
+        weights = [x / len(measured) for found in measured for x in found.weights]
+        gap, spread = (weighted_mean_of(x, weights, 1 - _FALSE_ALARMS) for x in (gaps, again))
+        # An entry must not widen its own tolerance, so the replay's spread limits it too.
+        if abs(gap.mean) > min(_margin(gap), math.sqrt(2) * _margin(spread)) + _ROUNDING:
+            claimed = spread.mean + gap.mean
+            problems.append(
+                f"Its {figure} is {claimed:.5f}, but the replay gives {spread.mean:.5f}."
+            )
     outcomes = [measured[-1].matchup.outcomes for measured in played]
-    for part, own in entry.parts.items():
-        if any(part not in x for x in outcomes):
-            problems.append(f"Its part {part!r} is none of the game's measures.")
-            continue
+    for part, stated in entry.parts.items():
         anew = entries.over_seeds([x[part] for x in outcomes])
-        near = abs(own.mean - anew.mean) <= 3 * max(_margin(x[part]) for x in outcomes)
-        if not (_same(own, anew) or (near and not exact)):
-            problems.append(f"Its {part} is {_shown(own)}, but the replay gives {_shown(anew)}.")
+        near = abs(stated.mean - anew.mean) <= 3 * max(_margin(x[part]) for x in outcomes)
+        if not (_same(stated, anew) or (near and not exact)):
+            problems.append(f"Its {part} is {_shown(stated)}, but the replay gives {_shown(anew)}.")
     return Outcome(problems, exact)
 
 

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from double_oracle import __version__
 from double_oracle.base import files
 from double_oracle.base.arrays import Floats
-from double_oracle.base.errors import UserError
+from double_oracle.base.errors import NoRoom, UserError
 from double_oracle.base.folders import Folder, claim
 from double_oracle.config import load
 from double_oracle.core.game import Auditable
@@ -59,20 +58,30 @@ def race(
 ) -> dict[str, LeaderboardEntry]:
     """Scores these defences and those that the folder has. It returns the entries by their files.
 
-    finish: advances a stage's audit to its end.
+    finish: advances a stage's audit to its end. A defence that fails there gets no entry.
     """
     for defence in defences:
         entries.encoded(defence.entry.strategy)
     found: dict[str, LeaderboardEntry] = {}
+    failures: list[UserError] = []
+    first = next(iter(STAGES.values()))
     for stage in STAGES.values():
-        if not defences and (found or not is_audit(folder.path / stage.name)):
+        if not defences and (stage is not first or not is_audit(folder.path / stage.name)):
             break
         with _opened(folder.path / stage.name, score, stage, defences, trust) as audits:
-            finish(stage, audits)
-            reached = [x for x in audits.defences if not found or _among(x, defences)]
+            try:
+                finish(stage, audits)
+            except UserError as error:
+                if isinstance(error, NoRoom) or not audits.ended:
+                    raise
+                failures.append(error)
+            reached = [x for x in audits.defences if stage is first or _among(x, defences)]
             defences = []
             for defence in reached:
                 results = [x for x in audits.results if x.slot.name == defence.entry.name]
+                if len(results) < len(stage.seeds):
+                    found.pop(defence.title, None)
+                    continue
                 found[defence.title] = _entry(score, stage, audits, defence, results)
                 audit = results[0].audit
                 assert audit.floor is not None
@@ -82,7 +91,7 @@ def race(
                     defences.append(
                         defence._replace(known=tuple(dict.fromkeys(known)), titled=True)
                     )
-    if not found:
+    if not found and not failures:
         raise UserError(f"{folder.path} holds no defence yet. Name one with --defence.")
     named: dict[str, LeaderboardEntry] = {}
     for title, entry in found.items():
@@ -90,6 +99,8 @@ def race(
     saved = {f"{ENTRIES}/{name}.json": entry for name, entry in named.items()}
     folder.remove(ENTRIES)
     folder.save({name: entry.as_json() for name, entry in saved.items()})
+    if failures:
+        raise failures[0]
     return saved
 
 
@@ -154,7 +165,7 @@ def _entry(
         warnings=tuple(warnings.values()),
         is_floor=isinstance(game, Auditable) and strategy == game.floor(),
         quick=score.quick,
-        version=__version__,
+        version=audits.plan.versions["double-oracle"],
         commit=results[-1].slot.commit,
         weights=first.weights,
         defence=entries.encoded(strategy),

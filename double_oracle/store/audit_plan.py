@@ -12,7 +12,7 @@ from double_oracle.base import files
 from double_oracle.base.checking import Natural
 from double_oracle.base.errors import UserError
 from double_oracle.base.settings import Settings, settings_of
-from double_oracle.results.audits import Audit
+from double_oracle.results.audits import Audit, Detail
 from double_oracle.store.pickles import FORMAT, Packed, check_format
 from double_oracle.store.study_plan import Point
 from double_oracle.store.user_code import Fingerprint
@@ -53,7 +53,6 @@ class AuditPlan(Settings):
     redealt: whether the games do so.
     opening: whether the games' own opening defences are audited.
     defences: how many were named.
-    brief: whether only the worst cases are measured, and not every attack.
     slots: by cell. A cell has none until its defences are known.
     """
 
@@ -63,7 +62,7 @@ class AuditPlan(Settings):
     redealt: bool
     opening: bool
     defences: Natural
-    brief: bool
+    detail: Detail
     quick: bool
     payoff_names: tuple[str, ...]
     versions: Mapping[str, str]

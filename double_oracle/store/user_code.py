@@ -15,8 +15,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from double_oracle.base import files
+from double_oracle.base.errors import UserError
 from double_oracle.base.settings import KINDS, Settings, parts_of, settings_of
-from double_oracle.base.user_modules import IMPORTED
+from double_oracle.base.user_modules import IMPORTED, source_as_loaded
 from double_oracle.store.plain import NotPlain, to_plain
 
 # Each file's name within its package, and the checksum of its code.
@@ -25,42 +26,72 @@ Fingerprint = tuple[tuple[str, str], ...]
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def fingerprint_code(setup: Settings, *, narrow: bool = False) -> Fingerprint:
+def fingerprint_code(setup: Settings) -> Fingerprint:
     """Covers the modules that the setup needs or that were asked for, and all that they import.
 
     A module in site-packages is covered only if it defines one of the setup's classes.
-
-    narrow: covers only what the setup can reach, so that its files may gain other definitions.
     """
-    parts = list(parts_of(setup))
+    modules = _modules(setup, IMPORTED & sys.modules.keys())
+    return _fingerprint({x: _code(name, files.read(x))[0] for name, x in modules.items()})
+
+
+def fingerprint_played(setup: Settings) -> Fingerprint:
+    """Covers only what the setup can reach, so that its files may gain other definitions.
+
+    It refuses a file that has been edited since its import, as that is not the code that plays.
+    """
+    modules, classes = _modules(setup, set()), _classes(setup)
+    imported = {x for name, path in modules.items() for x in _imports(name, path)}
+    codes: dict[Path, bytes] = {}
+    for name, path in modules.items():
+        # Another file may use any definition of a module that it imports.
+        own = [x for x in classes if x.__module__ == name and name not in imported]
+        roots = frozenset(x.__qualname__.partition(".")[0] for x in own)
+        codes[path] = _code(name, files.read(path), roots)[0]
+        if (loaded := source_as_loaded(name)) and _code(name, loaded, roots)[0] != codes[path]:
+            raise UserError(
+                f"{path} has been edited since it was imported, so the old code would play. "
+                "Start the command again, or in Python reload that module."
+            )
+    homeless = (x for x in classes if x.__module__ == "__main__" and not _file_of("__main__"))
+    sources = {(x.__qualname__, files.checksum(_source(x))) for x in homeless}
+    return (*_fingerprint(codes), *sorted(sources))
+
+
+def _classes(setup: Settings) -> set[type]:
     # A suite tries every registered attack, whether or not the settings name it.
-    classes = {*map(type, parts), *(x for x in KINDS.values() if x.HEADING == "attacks")}
-    bases = {x for cls in classes for x in cls.__mro__ if issubclass(x, Settings)}
-    defining = {x.__module__ for x in bases}
-    waiting, seen = defining | (set() if narrow else IMPORTED & sys.modules.keys()), set[str]()
+    classes = {*map(type, parts_of(setup)), *(x for x in KINDS.values() if x.HEADING == "attacks")}
+    return {x for cls in classes for x in cls.__mro__ if issubclass(x, Settings)}
+
+
+def _modules(setup: Settings, asked: set[str]) -> dict[str, Path]:
+    """Returns the files of the user's modules that the setup or the `asked` ones lead to."""
+    defining = {x.__module__ for x in _classes(setup)}
+    waiting, seen, found = defining | asked, set[str](), {}
     try:
         to_plain(setup)
     except NotPlain:
-        waiting.update(x for part in parts for x in _modules_of(settings_of(part)))
+        waiting.update(x for part in parts_of(setup) for x in _modules_of(settings_of(part)))
         seen.add("__main__")  # The run holds a copy of the script's code, and plays that.
-        narrow = False
-    found = set()
     while waiting := {x for x in waiting - seen if x.partition(".")[0] != "double_oracle"}:
         seen.add(name := waiting.pop())
-        own = [x for x in bases if x.__module__ == name] if narrow else []
-        if (path := _file_of(name)) is None or (_is_library(path) and name not in defining):
-            found |= {(x.__qualname__, files.checksum(_source(x))) for x in own}
-            continue
-        roots = frozenset(x.__qualname__.partition(".")[0] for x in own)
-        code, imports = _parse(files.read(path), script=name == "__main__", roots=roots)
-        if code:
-            found.add((_short_name(path), files.checksum(code)))
-        package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
-        waiting.add(".".join(package))
-        for level, target in imports:
-            base = package[: len(package) - level + 1] if level else []
-            waiting.add(".".join([*base, target]))
-    return tuple(sorted(found))
+        if (path := _file_of(name)) and (name in defining or not _is_library(path)):
+            found[name] = path
+            waiting.update(_imports(name, path))
+    return found
+
+
+def _imports(name: str, path: Path) -> Iterator[str]:
+    """Yields a module's own package, and whatever it imports."""
+    package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
+    yield ".".join(package)
+    for level, target in _code(name, files.read(path))[1]:
+        base = package[: len(package) - level + 1] if level else []
+        yield ".".join([*base, target])
+
+
+def _fingerprint(codes: Mapping[Path, bytes]) -> Fingerprint:
+    return tuple(sorted({(_short_name(x), files.checksum(y)) for x, y in codes.items() if y}))
 
 
 def changes(then: Fingerprint, now: Fingerprint) -> list[str]:
@@ -124,8 +155,8 @@ def _short_name(path: Path) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(
-    source: bytes, *, script: bool, roots: frozenset[str]
+def _code(
+    name: str, source: bytes, roots: frozenset[str] = frozenset()
 ) -> tuple[bytes, tuple[tuple[int, str], ...]]:
     """Returns the code without its comments, docstrings and layout, and the names it imports.
 
@@ -138,7 +169,7 @@ def _parse(
     except (SyntaxError, ValueError):
         return source, ()
     body = [x for x in tree.body if not _is_main_block(x)]
-    tree.body = _definitions(body) if script and body == tree.body else body
+    tree.body = _definitions(body) if name == "__main__" and body == tree.body else body
     tree.body = _reached(tree.body, roots) if roots else tree.body
     imports = []
     for node in ast.walk(tree):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import importlib
 import json
 import shutil
 import signal
@@ -18,9 +19,12 @@ from toy_walls import EVENTS, PLAYED, Wall, payoff
 
 import double_oracle as do
 from double_oracle.base.errors import Caution
+from double_oracle.base.settings import KINDS
+from double_oracle.base.user_modules import import_user_module
 from double_oracle.cli import main
 from double_oracle.games.federated import Federated
 from double_oracle.runs.defences import from_flag
+from double_oracle.store.user_code import fingerprint_played
 
 ROOT = Path(__file__).parents[2]
 WALLS = ["--defence=ToyWall(height=2)", "--defence=Tall=ToyWall(height=4)"]
@@ -74,7 +78,7 @@ def test_every_figure_is_its_closed_form_and_each_seed_deals_the_data_anew(finis
     assert len(each) == 2 * 3 * (2 * len(shares) + 1)
     for x in each:
         terms = heights[x["title"]], shares[x["attack"]], float(x["ToyWalls.force"]), int(x["seed"])
-        assert float(x["mean"]) == pytest.approx(payoff(*terms), abs=0.004)
+        assert (float(x["mean"]), x["episodes"]) == (pytest.approx(payoff(*terms), abs=0.002), "16")
 
     keys = "ToyWalls.force", "title", "attack"
     for x in rows("out/results.csv"):
@@ -87,7 +91,10 @@ def test_every_figure_is_its_closed_form_and_each_seed_deals_the_data_anew(finis
 def test_a_cell_is_the_plain_audit_of_its_own_config(finished):
     cell = Path("out/2-force=2/seed-1")
     assert run("audit", f"--config={cell}/config.gin", *WALLS, "--out=plain") == 0
-    assert Path("plain/audit.json").read_text() == (cell / "audit.json").read_text()
+    found = (json.loads((x / "audit.json").read_text())["defences"] for x in (Path("plain"), cell))
+    for plain, full in zip(*found, strict=True):
+        assert plain.pop("attacks").keys() == full.pop("attacks").keys()
+        assert plain == full
 
 
 def test_a_seed_moves_the_federated_deal_on_from_the_users_own():
@@ -192,10 +199,61 @@ def test_an_edited_defence_alone_is_audited_again(source, heights, restart, caps
     assert worst == pytest.approx(payoff(max(heights, default=2)), abs=0.003)
 
 
+HELPED = OWN.replace("SCALE = 2", "from own_helper import SCALE")
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [{"own_helper.py": "SCALE = 3"}, {"own_wall.py": OWN.replace("SCALE = 2", "SCALE = 3")}],
+    ids=["edited", "no longer imported"],
+)
+def test_a_module_that_a_defence_imports_is_watched_too(edits, restart):  # noqa: F811
+    restart({"own_wall.py": HELPED, "own_helper.py": "SCALE = 2"})
+    assert (
+        run("audit", "--config=walls.gin", "--import=own_wall.py", "--defence=Own", "--out=out")
+        == 0
+    )
+    restart(edits)
+    PLAYED.clear()
+    assert run("audit", "--resume=out", "--import=own_wall.py") == 0
+    assert {height for height, *_ in PLAYED} == {0, 3}
+
+
+def test_a_function_that_only_another_file_uses_is_watched(restart):  # noqa: F811
+    user = "import own_wall\nclass User(own_wall.Own, kind='User'):\n    pass\n"
+
+    def fingerprint(result):
+        restart({"own_wall.py": f"{OWN}def spare():\n    return {result}\n", "own_user.py": user})
+        import_user_module("own_user.py")
+        return fingerprint_played(KINDS["User"]())
+
+    assert fingerprint(1) != fingerprint(2)
+
+
+def test_a_file_that_was_edited_after_its_import_is_refused_until_it_is_reloaded(restart):  # noqa: F811
+    restart({"own_wall.py": OWN})
+    import_user_module("own_wall.py")
+    Path("own_wall.py").write_text(OWN.replace("SCALE = 2", "SCALE = 4.0"))
+    with pytest.raises(do.UserError, match="has been edited since it was imported"):
+        do.audit("walls.gin", "Own", workers=1)
+    importlib.reload(sys.modules["own_wall"])
+    found = do.audit("walls.gin", "Own", workers=1)
+    assert found[-2]["mean"] == pytest.approx(payoff(4), abs=0.002)
+
+
+def test_a_count_of_seeds_on_resuming_is_the_total(capsys):
+    assert run("audit", "--config=walls.gin", "--seeds=10,20", "--out=out") == 0
+    assert run("audit", "--resume=out", "--seeds=3") == 0
+    assert {x["seed"] for x in rows("out/by-seed.csv")} == {"10", "20", "21"}
+    assert run("audit", "--resume=out", "--seeds=2") == 2
+    assert "below the 3 seeds" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("audit --resume=plain --seeds=2", "started without seeds"),
+        ("audit --resume=plain --defence=A=ToyWall --defence=B=ToyWall", "the same defence"),
         ("audit --resume=nowhere", "it does not exist"),
         ("audit --resume=plain --defence=Suite", "Suite is no wall"),
         ("audit --resume=plain --defence==ToyWall", "its title is empty"),
@@ -270,7 +328,7 @@ def test_python_names_a_mistake(settings, message):
 def test_python_warns_that_a_sweep_leaves_a_named_defence_alone():
     small = ["Federated.audit_attacks=[]", "Federated.rounds=1", "Experiment.attacker=None"]
     experiment = do.load_config("fl_krum", bindings=small).replace(tuner=None)
-    with pytest.warns(Caution, match="sweep leaves Krum.f of krum as it is"):
+    with pytest.warns(Caution, match="The swept Krum.f stays as it is in krum"):
         do.audit(experiment, "Krum", sweep={"Krum.f": [1]}, quick=True, workers=1)
 
 

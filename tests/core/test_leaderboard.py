@@ -74,6 +74,25 @@ def test_a_score_prints_its_rank_among_the_shipped_entries(scored, elsewhere, ca
     }
 
 
+def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere, monkeypatch):
+    def fail(height, game):
+        if height == 3 and game.deal:
+            raise do.UserError("The wall fell.")
+
+    monkeypatch.setattr(toy_walls, "EVENTS", [fail])
+    defences = "--defence=A=ToyWall(height=3)", "--defence=B=ToyWall(height=5)"
+    assert run("score", "--track=walls", *defences, "--out=out") == 2
+    assert [x.name for x in Path("out/entries").iterdir()] == ["b.json"]
+
+
+def test_a_finalist_below_a_bound_may_rank_higher(scored):
+    found = entries.shipped_entries("walls")
+    bound = found["hedge"].replace(worst_case=do.Estimate(mean=0.55, low=0.5, high=0.6))
+    text = standings.verdict(found["wall"], [found["wall"], found["tower"], bound])
+    assert "ranks 3 of 3" in text
+    assert "The full suite may put 1 of those above it lower." in text
+
+
 def test_the_leaderboard_lists_a_track_in_order(scored, capsys):
     assert main(["leaderboard", "walls"]) == 0
     rows = [
@@ -119,7 +138,8 @@ def forged(scored, change, name="wall", recompute=False):
 
 def shift(figure, amounts):
     def change(data):
-        data["by_seed"][-1][figure] = (data["by_seed"][-1][figure] + np.array(amounts)).tolist()
+        for found in data["by_seed"]:
+            found[figure] = (found[figure] + np.array(amounts)).tolist()
 
     return change
 
@@ -138,7 +158,12 @@ def shift(figure, amounts):
         (lambda x: x.update(stage="heat-1"), "should be (0,)"),
         (lambda x: x["by_seed"].pop(), "one result for each of its seeds"),
         (lambda x: x["defence"]["settings"].update(height=3), "should be 'the wall of height 3'"),
-        (lambda x: x["by_seed"][1]["attacker"]["settings"].update(share=0.9), "of seed 1 is 0.5"),
+        (
+            lambda x: x["by_seed"][1]["attacker"]["settings"].update(share=0.9),
+            "but the replay gives 0.53",
+        ),
+        (lambda x: x["by_seed"][0]["attacker"]["settings"].update(name="idle"), "is in fact idle"),
+        (lambda x: x["parts"].update(loss=x["unattacked"]), "Its parts are ['loss']"),
         (lambda x: x.pop("by_seed"), "it has no 'by_seed'"),
         (lambda x: x.update(seeds="all"), "is damaged"),
         (lambda x: x.update(format=99), "Upgrade double-oracle"),
@@ -157,16 +182,25 @@ def test_an_edited_entry_fails(scored, elsewhere, change, message, capsys):
         (shift("worst_case", 0.0001), False),
         (shift("unattacked", 0.0001), False),
         (shift("worst_case", [0.21, -0.19] * 8), False),
+        (shift("worst_case", [0.002, 0, 0, 0] * 4), False),
         (lambda x: x["by_seed"][0]["worst_case"][0].pop(), False),
-        (shift("worst_case", np.random.default_rng(0).normal(0, 0.001, 16)), True),
+        (shift("worst_case", [0.001, -0.0009] * 8), True),
     ],
-    ids=["higher", "higher unattacked", "hidden in noise", "fewer", "another processor"],
+    ids=[
+        "higher",
+        "higher unattacked",
+        "hidden in noise",
+        "a quarter",
+        "fewer",
+        "another processor",
+    ],
 )
 def test_the_replay_catches_episodes_that_were_edited_too(
     scored, elsewhere, change, passes, capsys
 ):
     assert run("check", forged(scored, change, recompute=True)) == (0 if passes else 2)
     assert ("but not exactly" in " ".join(capsys.readouterr().out.split())) == passes
+    assert run("check", "forged.json", "--exact") == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

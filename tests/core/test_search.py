@@ -40,7 +40,7 @@ def runner_for(game):
 def audited(experiment):
     (defence,) = experiment.game.opening(DEFENDER)
     entry = Entry(side=DEFENDER, name="wall", strategy=defence)
-    return audit(experiment, runner_for(experiment.game), entry)
+    return audit(experiment, runner_for(experiment.game), entry)[0]
 
 
 def codes(found):

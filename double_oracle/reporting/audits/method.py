@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from double_oracle.base.wording import listed
-from double_oracle.reporting import caveats, findings
+from double_oracle.reporting import caveats
 from double_oracle.reporting.audits import tables
 from double_oracle.reporting.audits.results import AtPoint
 from double_oracle.store.audit_plan import AuditPlan
 
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)*%?)")
+# The setting in brackets with which a threat model explains why something was not tried.
+_SETTING = re.compile(r" \((?:not in )?(?:Experiment|Suite)\.[^)]*\)")
 _FORMS = {
-    "usual": "scripted ones at their usual strengths",
+    "usual": "scripted at their usual strengths",
     "fitted": "fitted to the defence",
     "tuned": "tuned in strength against it",
     "learned": "learned against it",
@@ -24,21 +26,41 @@ def paragraph(plan: AuditPlan, points: Sequence[AtPoint]) -> str:
 
 
 def _assumptions(points: Sequence[AtPoint]) -> Iterator[str]:
-    """Yields the sentences that hold for every defence. Points that differ in numbers share one."""
+    """Yields the sentences that hold for every defence, and then those that hold for some."""
+    titles = list(dict.fromkeys(x.title for at in points for x in at.defences))
+    owners: dict[str, list[str]] = {}
+    for title in titles:
+        for text in _sentences(points, title):
+            owners.setdefault(text, []).append(title)
+    for text, own in sorted(owners.items(), key=lambda x: x[1] != titles):
+        yield text if own == titles else f"For {listed(own)}, {_continued(text)}"
+
+
+def _sentences(points: Sequence[AtPoint], title: str) -> Iterator[str]:
+    """Yields the sentences about one defence. Points that differ only in numbers share one."""
+    audits = [(at, x.first) for at in points for x in at.defences if x.title == title]
     variants: dict[tuple[str, ...], dict[str, list[AtPoint]]] = {}
-    for at in points:
-        said = [caveats.sentences(f"{x.setting} {x.threat_model.description}") for x in at.audits]
-        for text in (x for x in said[0] if all(x in own for own in said)):
+    for at, audit in audits:
+        for text in dict.fromkeys(
+            caveats.sentences(f"{audit.setting} {audit.threat_model.description}")
+        ):
             frame = tuple(_NUMBER.split(text)[::2])
             variants.setdefault(frame, {}).setdefault(text, []).append(at)
     for texts in variants.values():
-        owners = [at for own in texts.values() for at in own]
-        if len(owners) == len(points):
+        if sum(map(len, texts.values())) == len(audits):
             yield _merged(list(texts))
             continue
         for text, own in texts.items():
-            start = text[0].lower() + text[1:] if text[1:2].islower() or text[1] == " " else text
-            yield f"With {_shared_label(own, points)}, {start}"
+            yield (
+                text
+                if len(own) == len(audits)
+                else f"With {_shared_label(own, points)}, {_continued(text)}"
+            )
+
+
+def _continued(text: str) -> str:
+    """Returns a sentence as the second half of another. An acronym keeps its capital."""
+    return text if text[1:2].isupper() else text[0].lower() + text[1:]
 
 
 def _merged(texts: Sequence[str]) -> str:
@@ -63,34 +85,29 @@ def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
         f"We searched for each defence's worst case with double-oracle {version} and its attack "
         f"suite {tables.suites(points)}."
     )
-    counts = {form: [x.tried.get(form, 0) for x in audits] for form in _FORMS}
-    forms = [
-        f"{_span(counts[form])} {words}" for form, words in _FORMS.items() if any(counts[form])
-    ]
-    if forms:
-        yield f"The attacks comprised {listed(forms)}."
-    if all(len(y) == 1 for x in audits for y in x.strata["worst_case"]):
-        yield "Every payoff is computed exactly."
-    else:
-        data = "the test data" if any(x.raced_held_out for x in audits) else "validation data"
-        episodes = _span([x.final_episodes for x in audits])
-        yield (
-            f"They raced by successive halving on {data}, and the most harmful one then played "
-            f"{episodes} new, held-out episodes, which give the worst case."
-        )
     if any(x.general_sum for x in audits):
-        yield findings.HOSTILE
+        yield tables.HOSTILE
+    if all(len(y) == 1 for x in audits for y in x.strata["worst_case"]):
+        yield "It has an exact best response and computes all payoffs, so each figure is exact."
+        return
+    counts = {form: [x.tried.get(form, 0) for x in audits] for form in _FORMS}
+    if forms := [f"{words} ({_span(counts[x])})" for x, words in _FORMS.items() if any(counts[x])]:
+        yield f"The attacks were {listed(forms, 'or')}."
+    data = f" on {audits[0].raced_on} data" if audits[0].raced_on else ""
+    yield (
+        f"They raced by successive halving{data}, and the most harmful one then played "
+        f"{_span([x.final_episodes for x in audits])} new, held-out episodes, "
+        "which give the worst case."
+    )
     if len(seeds := points[0].point.seeds) > 1:
         dealt = ", each of which also deals the data anew" if plan.redealt else ""
         yield f"We repeated this with {len(seeds)} seeds ({listed([*map(str, seeds)])}){dealt}."
     yield f"We report means with Student's 95% intervals {tables.intervals(points)}."
-    untried = [
-        y
-        for y in audits[0].threat_model.not_tried
-        if all(y in x.threat_model.not_tried for x in audits)
-    ]
-    others = f", and we did not try {listed(untried, 'or')}" if untried else ""
-    yield f"A stronger attack may exist{others}."
+    every = [x.threat_model.not_tried for x in audits]
+    untried = [_SETTING.sub("", x) for x in every[0] if all(x in own for own in every)]
+    yield "A stronger attack may exist."
+    if untried:
+        yield f"We did not try {listed(untried, 'or') if len(untried) < 3 else '; '.join(untried)}."
 
 
 def _span(counts: Sequence[int]) -> str:

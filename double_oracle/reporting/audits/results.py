@@ -87,7 +87,12 @@ def by_point(plan: AuditPlan, results: Sequence[Result]) -> list[AtPoint]:
         own = [x for x in results if x.point == point]
         slots = {x.slot.name: x.slot for x in sorted(own, key=lambda x: x.slot.file.split("/")[-1])}
         defences = [
-            Audited(point, name, slot.title, {x.seed: x.audit for x in own if x.slot.name == name})
+            Audited(
+                point,
+                name,
+                _apart_from_floor(slot.title),
+                {x.seed: x.audit for x in own if x.slot.name == name},
+            )
             for name, slot in slots.items()
         ]
         if defences:
@@ -140,6 +145,10 @@ def over_seeds(plan: AuditPlan, results: Sequence[Result]) -> Iterator[dict[str,
                 for part, mean in zip(first.payoff_parts, parts, strict=True):
                     row |= _ends(mean.estimate, f"{part}/") if mean else {}
                 yield row
+
+
+def _apart_from_floor(title: str) -> str:
+    return f"{title} (audited)" if title == _FLOOR else title
 
 
 def _swept(point: Point) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from double_oracle.base.wording import as_title, capitalised
-from double_oracle.reporting import caveats, findings, formatting, parts
+from double_oracle.reporting import caveats, formatting, parts
 from double_oracle.reporting.audits.results import UNATTACKED, WORST, AtPoint, Audited
 from double_oracle.reporting.formatting import Digits, Number, Worded
 from double_oracle.reporting.studies.results import Mean
@@ -15,9 +15,8 @@ from double_oracle.results.record import floor_attacker
 # So many families of scripted attacks, and of adaptive ones, fit across a page.
 _MOST_SCRIPTED, _MOST_ADAPTIVE = 3, 2
 _FLOOR = "Floor"
-_VARIANTS = (
-    "Each attack is in the variant and at the strength that did most harm on other episodes. "
-    "Only the worst attack played all the episodes, so another may lie below it by chance."
+HOSTILE = (
+    "The attacker is purely hostile: it minimises the defender's payoff at any cost to itself."
 )
 
 
@@ -30,9 +29,14 @@ def by_attack(at: AtPoint) -> Table:
     rows = [(x.title, *row) for x, *row in zip(at.defences, *cells, strict=True)]
     if floor := at.floor():
         rows.append((_FLOOR, *[""] * (len(names) - 1), digits.brief(floor.estimate)))
-    others = len(scripted) + len(adaptive) - len(shown)
-    more = f"The {others} less harmful attacks are left out." if others else ""
-    notes = "The best of each column is bold.", _VARIANTS, more
+    most = (
+        f"These are the most harmful scripted and adaptive attacks, of {len(scripted + adaptive)}."
+    )
+    notes = (
+        "The best of each column is bold.",
+        most if len(shown) < len(scripted + adaptive) else "",
+        _variants(at),
+    )
     return _table([at], _title([at], " under each attack"), ("Defence", *names), rows, 1, notes)
 
 
@@ -43,7 +47,7 @@ def all_attacks(at: AtPoint) -> Table:
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
         _title([at], " under every attack"),
-        ("The best of each row is bold.", _VARIANTS),
+        ("The best of each row is bold.", _variants(at)),
     )
     return _table([at], title, header, [row for row in rows if any(row[1:])], 1, notes)
 
@@ -95,8 +99,8 @@ def differences(points: Sequence[AtPoint], baseline: str) -> Table:
         "Its worst case is",
     )
     notes = [
-        "Each difference is paired by seed, or with one seed by episode, since all defences meet "
-        "the same data and episodes. The intervals are not corrected for multiple comparisons."
+        "Each difference is paired by seed, or with one seed by episode unless a defence is a "
+        "mixture. The intervals are not corrected for multiple comparisons."
     ]
     title = f"The difference from {baseline}, in held-out {_payoff_names(points)}"
     table = _table(points, title, header, rows, len(header) - 3, notes, floor=False)
@@ -177,7 +181,7 @@ def worst_attacks(points: Sequence[AtPoint]) -> Table:
 def defences(points: Sequence[AtPoint]) -> Table:
     """Says what each defence does, if any title does not."""
     described = {x.title: x.first.defence.description for at in points for x in at.defences}
-    rows: list[tuple[str, ...]] = [(title, capitalised(x)) for title, x in described.items()]
+    rows: list[tuple[str, ...]] = list(described.items())
     telling = any(as_title(x) != title for title, x in described.items())
     return Table(
         title="The defences", header=("Defence", "What it is"), rows=rows if telling else []
@@ -215,7 +219,7 @@ def _table(
     if floor:
         notes += dict.fromkeys(parts.floor_note(floor_attacker(x.floor_result)) for x in audits)
     if any(x.general_sum for x in audits):
-        notes.append(findings.HOSTILE)
+        notes.append(HOSTILE)
     return Table(
         title=title,
         header=tuple(header),
@@ -224,6 +228,21 @@ def _table(
         note=" ".join(filter(None, notes)),
         suite=suites(points),
     )
+
+
+def _variants(at: AtPoint) -> str:
+    """Says which member stands for a family, and on how many episodes."""
+    text = "Each attack is in the variant and at the strength that did most harm on other episodes."
+    counts = [x.episodes[y.attack, y.form] for x in at.audits for y in x.families.values()]
+    most = max(sum(map(len, x.strata["worst_case"])) for x in at.audits)
+    if (fewest := min(counts, default=most)) < min(
+        x.final_episodes for x in at.audits
+    ) and most > 1:
+        text += (
+            f" The worst case played {most} episodes, and other attacks as few as {fewest}, "
+            "so they compare only roughly. With audit --seeds they play as many."
+        )
+    return f"{text} One may lie below the worst case by chance." if most > 1 else text
 
 
 def _title(points: Sequence[AtPoint], how: str = "") -> str:
@@ -242,7 +261,10 @@ def _across(points: Sequence[AtPoint]) -> tuple[tuple[str, ...], str]:
     """Returns a header with a column for each point, and the swept settings in words."""
     first = points[0].point
     swept = " and ".join(first.in_words(x)[0] for x in first.values)
-    cells = (", ".join(formatting.swept_values(at.point)) for at in points)
+    cells = (
+        Worded.of(", ".join(map("=".join, x.values.items())), ", ".join(formatting.swept_values(x)))
+        for x in (at.point for at in points)
+    )
     return (Worded.of("Defence", f"Defence, by {swept}"), *cells), swept
 
 

@@ -13,7 +13,8 @@ from double_oracle.store.entries import LeaderboardEntry
 
 BOUNDS = (
     "≤ marks a defence that a heat ruined. It met a reduced suite with one seed, so the full suite "
-    "may lower its figure, and its interval is over episodes. The others' are over seeds."
+    "may lower its figure and its rank, and its interval is over episodes. "
+    "The others' are over seeds."
 )
 # Payoffs get three decimal places, whatever their size.
 DIGITS = Digits(0.5)
@@ -72,6 +73,8 @@ def verdict(entry: LeaderboardEntry, entries: Sequence[LeaderboardEntry]) -> str
             f"ruined it: {entry.worst_attack} leaves {figure}."
         )
     text = f"{entry.title} ranks {place}, with a worst case of {figure}."
+    if bounds := sum(x.is_bound and x.worst_case.mean > entry.worst_case.mean for x in entries):
+        text += f" The full suite may put {bounds} of those above it lower."
     others = [x for x in ranked(entries) if x is not entry]
     for other in others[:1] + [x for x in others[1:] if x.is_floor]:
         text += f" {comparison(entry, other)}" if lead(entry, other) else ""

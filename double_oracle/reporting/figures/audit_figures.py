@@ -12,8 +12,11 @@ def worst_cases(at: AtPoint, suite: str) -> Figure:
     """Draws a row for each defence: unattacked, under its worst usual attack and its worst case."""
     figure = drawing.figure(6.0, 1.0 + 0.36 * min(len(at.defences), 80))
     axes = figure.subplots()
-    for column, colour, mark in ((WORST, "C3", "o"), (USUAL, "C1", "s"), (UNATTACKED, "C0", "D")):
-        found = {y: x.estimate for y, row in enumerate(at.defences) if (x := row.mean(column))}
+    for column, colour, mark in ((UNATTACKED, "C0", "D"), (USUAL, "C1", "s"), (WORST, "C3", "o")):
+        shift = {UNATTACKED: -0.15, USUAL: 0, WORST: 0.15}[column]
+        found = {
+            y + shift: x.estimate for y, row in enumerate(at.defences) if (x := row.mean(column))
+        }
         if found:
             means, margins = zip(*((x.mean, x.high - x.mean) for x in found.values()), strict=True)
             axes.errorbar(

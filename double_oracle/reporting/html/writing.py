@@ -81,6 +81,12 @@ def write_report_in(out: Folder, sources: Sources, baseline: str | None = None) 
             prefix = f"{number}-{plain}-" if len(paths) > 1 else ""
             parts += _rendered([Heading(name, level=1), *blocks], contents, prefix)
     contents[DOCUMENT] = tex.document(x.latex for x in parts)
+    latex = (x for name, x in contents.items() if name.endswith(".tex"))
+    if foreign := " ".join(sorted(set[str]().union(*map(exports.foreign_to_pdflatex, latex)))[:8]):
+        text = (
+            f"pdflatex cannot set {foreign}. Use other names, or XeLaTeX with a font that has them."
+        )
+        warnings.warn(text, Caution, stacklevel=1)
     out.save(contents | {PAGE: page.page(", ".join(sections), (x.html for x in parts))})
     return out.path / PAGE
 

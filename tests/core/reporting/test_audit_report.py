@@ -11,8 +11,9 @@ import toy_walls
 from toy_walls import Wall, payoff
 
 import double_oracle as do
+from double_oracle.base.errors import Caution
 from double_oracle.cli import main
-from double_oracle.reporting.audits import method
+from double_oracle.reporting.audits import method, tables
 from double_oracle.reporting.audits.results import WORST, by_point
 from double_oracle.reporting.figures import curves, drawing
 from double_oracle.reporting.figures.curves import Mark
@@ -112,17 +113,33 @@ def test_the_curve_has_a_line_and_a_band_for_each_defence_and_the_floor(swept):
 
 def test_the_method_is_one_paragraph_that_covers_the_sweeps(tmp_path):
     sweep = {"ToyWalls.force": [1, 2], "ToyWalls.weather": ["dry", "wet"]}
-    plan, points = audited(tmp_path, {"A": Wall()}, seeds=[3, 5], sweep=sweep)
+    plan, points = audited(tmp_path, {"A": Wall(), "B": Wall(height=3)}, seeds=[3, 5], sweep=sweep)
     assert method.paragraph(plan, points) == (
         "The ram has a force of 1 or 2 of 9. With weather = dry, the ground is dry. With weather = "
-        "wet, the ground is wet. We searched for each defence's worst case with double-oracle "
-        f"{do.__version__} and its attack suite walls-1. The attacks comprised 3 scripted ones "
-        "at their usual strengths and 2 fitted to the defence. They raced by successive halving on "
-        "validation data, and the most harmful one then played 16 new, held-out episodes, which "
+        "wet, the ground is wet. For B, its top is out of reach. We searched for each defence's "
+        f"worst case with double-oracle {do.__version__} and its attack suite walls-1. The attacks "
+        "were scripted at their usual strengths (3) or fitted to the defence (2). They raced by "
+        "successive halving, and the most harmful one then played 16 new, held-out episodes, which "
         "give the worst case. We repeated this with 2 seeds (3 and 5), each of which also deals "
         "the data anew. We report means with Student's 95% intervals over 2 seeds. A stronger "
-        "attack may exist, and we did not try ladders."
+        "attack may exist. We did not try ladders."
     )
+
+
+def test_an_exact_games_method_claims_no_intervals(tmp_path):
+    do.audit("matrix", out=tmp_path / "audit", workers=1)
+    plan = AuditPlan.read(tmp_path / "audit")
+    text = method.paragraph(plan, by_point(plan, read_results(tmp_path / "audit", plan)))
+    assert text.endswith("so each figure is exact.")
+
+
+def test_a_plain_audits_table_says_that_its_attacks_played_fewer_episodes(swept, tmp_path):
+    _, (at,) = audited(tmp_path, {"Floor": Wall(), "Tall ★": Wall(height=4)})
+    assert "played 16 episodes, and other attacks as few as 4" in tables.by_attack(at).note
+    assert "as few as" not in tables.by_attack(swept[2][0]).note
+    assert [row[0] for row in tables.by_attack(at).rows] == ["Floor (audited)", "Tall ★", "Floor"]
+    with pytest.warns(Caution, match="pdflatex cannot set ★"):
+        do.write_report(tmp_path / "audit", tmp_path / "report")
 
 
 def test_lines_that_coincide_are_drawn_once_and_many_get_a_chart_for_each_context():
