@@ -119,7 +119,7 @@ def _not_tried(game: "Federated", rules: tuple[Rule, ...]) -> Iterator[str]:
     if game.audit_attacks is not None:
         yield "the standard attacks that Federated.audit_attacks leaves out"
     elif not game.task.DIFFERENTIABLE:
-        yield "the look-ahead attack and the planner, which need examples"
+        yield "the look-ahead, the planner and the undercover attack, which need examples"
 
 
 class _Looked(Exception):
