@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 
 import pytest
@@ -21,6 +22,11 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--everything"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_collection_finish():
+    """Keeps the garbage collector from walking through the libraries and all the tests again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,4 @@
-"""Every shipped config builds, and runs under --quick. `make test` runs one of most games."""
+"""Every shipped config builds, and runs under --quick. `make test` runs a few of them."""
 
 import json
 import os
@@ -17,8 +17,7 @@ from double_oracle.strategies.schemes import Anytime
 # The configs that `make test` runs, with what makes each smaller still than --quick does.
 SHRUNK = {
     "fl_krum": ["Experiment.suite=None", "Federated.rounds=3", "TD3.steps=24", "DQN.steps=24"],
-    "fed_rl": ["Experiment.suite=None", "Federated.rounds=1"],
-    **{x: [] for x in ("attack_graph", "gate", "detection", "matrix", "kuhn_poker")},
+    **{x: [] for x in ("attack_graph", "matrix", "kuhn_poker")},
 }
 
 

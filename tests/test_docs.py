@@ -157,7 +157,8 @@ def cases():
         commands = " ".join(" ".join(words) for language, words in found if language == "command")
         # A track's heats need the whole suite, with which a grid of audits would take long.
         races, grid = "--track" in commands, "--defence" in commands and "--sweep" in commands
-        if found and not races:
+        # Other pages run the README's commands too, so only its slow case is needed.
+        if found and not races and name != "README.md":
             yield pytest.param(name, False, id=name, marks=[pytest.mark.slow] * grid)
         if races or ("fl_" in commands and not grid):
             yield pytest.param(name, True, id=f"{name} with the suite", marks=pytest.mark.slow)

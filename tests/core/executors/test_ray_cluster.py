@@ -10,6 +10,7 @@ needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray 
 
 
 @needs_ray
+@pytest.mark.slow
 def test_a_private_cluster_needs_no_token_and_its_jobs_ask_for_memory(tmp_path):
     run_sealed(tmp_path, "sealed_starts", "without_a_token")
 

@@ -28,6 +28,7 @@ def test_the_drivers_settings_return_after_a_job_that_fails(monkeypatch):
         torch.set_num_threads(torch.get_num_threads())
 
 
+@pytest.mark.slow
 def test_torch_has_one_thread_whenever_it_is_imported_and_results_are_identical(tmp_path):
     source = """
         import os, re

@@ -23,7 +23,7 @@ def quitting_rule(updates):
 """
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_in_a_job_it_fails_that_jobs_run_alone(workers):
     def quitter(_):
         sys.exit()

@@ -65,6 +65,7 @@ def test_two_workers_give_the_same_figures(measure):
     assert measure(*POINT, workers=2) == measure(*POINT)
 
 
+@pytest.mark.slow
 def test_a_fine_grid_is_warned_of_and_both_remedies_raise_the_floor(measure, capsys):
     fine = [*POINT, "--set=PointReacher.spread=0", "--bin-width=0.4"]
     low = measure(*fine)["states"]["noise_floor"]
@@ -83,6 +84,7 @@ def test_a_coarse_grid_is_warned_of_and_noise_gives_no_figure(measure, capsys):
     assert "Heterogeneity: unknown" in printed
 
 
+@pytest.mark.slow
 def test_a_trained_policy_is_saved_and_can_be_given_again(measure):
     untrained, trained = measure(*POINT), measure(*POINT, "--policy=trained")
     assert measure(*POINT, f"--policy={measure.out / 'policy.npy'}") == trained
