@@ -264,6 +264,7 @@ def _score(add: _Add) -> None:
     _defence_flag(add)
     add("--out", type=_path, metavar="DIR", help="a new folder (default: a new one under runs/)")
     add("--resume", type=_path, metavar="DIR", help="continue, or add defences")
+    add("--final", action="store_true", help="give even a weak defence the whole suite and 3 seeds")
     add("--quick", action="store_true", help="a tiny budget, for checking a set-up")
     _simulation_flags(add, bindings=False)
 

@@ -28,9 +28,12 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.resume is not None:
         score = Score.read(arguments.resume)
         with Folder(arguments.resume, lock=_LOCK) as folder:
+            if arguments.final:
+                score = score._replace(final=True)
+                folder.save({scoring.NAME: score.as_json()})
             _run(folder, score, _defences(score, arguments), arguments)
         return
-    score = Score(track_named(arguments.track), arguments.quick)
+    score = Score(track_named(arguments.track), arguments.quick, arguments.final)
     defences = _defences(score, arguments)
     with new_folder(arguments, prefix="score-", named_after=Path(score.track.name)) as out:
         out.own(_LOCK)

@@ -1,4 +1,4 @@
-"""Races defences through a track's stages, so that ruined ones cost little, and saves entries."""
+"""Races defences through a track's stages, so that weak ones cost little, and saves entries."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -28,10 +28,14 @@ NAME, ENTRIES = "score.json", "entries"
 
 
 class Score(NamedTuple):
-    """What score.json holds. Its folder has an audit for each stage that a defence has reached."""
+    """What score.json holds. Its folder has an audit for each stage that a defence has reached.
+
+    final: whether every defence goes on to the final, whatever the heats find.
+    """
 
     track: Track
     quick: bool
+    final: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> "Score":
@@ -39,10 +43,14 @@ class Score(NamedTuple):
             raise UserError(f"{folder} is not a folder that `score` wrote: it has no {NAME}.")
         data = files.read_json(path)
         check_format(path, data.get("format"))
-        return cls(track_named(str(data.get("track"))), bool(data.get("quick")))
+        return cls(
+            track_named(str(data.get("track"))), *(bool(data.get(x)) for x in ("quick", "final"))
+        )
 
     def as_json(self) -> bytes:
-        return files.as_json({"format": FORMAT, "track": self.track.name, "quick": self.quick})
+        return files.as_json(
+            {"format": FORMAT, "track": self.track.name, "quick": self.quick, "final": self.final}
+        )
 
     def experiment(self, stage: Stage) -> Experiment:
         return load(Experiment, self.track.configs(stage), quick=self.quick)
@@ -85,7 +93,8 @@ def race(
                 found[defence.title] = _entry(score, stage, audits, defence, results)
                 audit = results[0].audit
                 assert audit.floor is not None
-                if stage.bar and audit.worst_case.payoff.mean > stage.bar * audit.floor.mean:
+                worst = audit.worst_case.payoff.mean
+                if stage.bar and (score.final or worst > stage.bar * audit.floor.mean):
                     # The next stage need not find this stage's worst attacker again.
                     known = (*defence.known, audits.worst_attacker(results[0]))
                     defences.append(

@@ -91,6 +91,8 @@ class LeaderboardEntry(Settings):
         if odd := [x for x in hints_of(cls) if x not in data]:
             raise UserError(f"{path} is not an entry of the leaderboard: it has no {odd[0]!r}.")
         check_format(path, data.pop("format", None))
+        for key in sorted(data.keys() - hints_of(cls).keys()):
+            raise UserError(f"{path} has the key {key!r}, which no entry has. Remove it.")
         try:
             data |= {x: Estimate(**data[x]) for x in FIGURES}
             data["parts"] = {name: Estimate(**x) for name, x in dict(data["parts"]).items()}

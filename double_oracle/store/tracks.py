@@ -24,7 +24,7 @@ STAGES = {
     x.name: x
     for x in (
         Stage("heat-1", "parts/track_heat_1.gin", (0,), 1 / 3),
-        Stage("heat-2", "parts/track_heat_2.gin", (0,), 2 / 3),
+        Stage("heat-2", "parts/track_heat_2.gin", (0,), 0.9),
         Stage("final", None, (0, 1, 2), None),
     )
 }

@@ -17,8 +17,8 @@ from double_oracle.store import entries, tracks
 from double_oracle.store.entries import LeaderboardEntry
 from double_oracle.strategies import Constant
 
-# The bars are a third and two thirds of the floor, 0.6. Heat 1 lacks the planner.
-HEIGHTS = {"Floor": 0, "Fence": 0.55, "Hedge": 1.25, "Wall": 2, "Tower": 4}
+# The bars are a third and nine tenths of the floor, 0.6. Heat 1 lacks the planner.
+HEIGHTS = {"Floor": 0, "Fence": 0.55, "Hedge": 1.25, "Wall": 2.3, "Tower": 4}
 
 
 def run(*words):
@@ -50,7 +50,7 @@ def test_the_race_stops_a_ruined_defence_early_and_gives_the_others_three_seeds(
         "tower": ("final", (0, 1, 2), "walls-1", "planner"),
     }
     expected = {"fence": payoff(0.55, 0.5), "hedge": payoff(1.25), "floor": 0.61}
-    expected |= {"wall": payoff(2, deal=1), "tower": payoff(4, deal=1)}
+    expected |= {"wall": payoff(2.3, deal=1), "tower": payoff(4, deal=1)}
     assert {x: y.worst_case.mean for x, y in found.items()} == pytest.approx(expected, abs=0.002)
     assert [x for x, y in found.items() if y.is_floor] == ["floor"]
     assert [x.code for x in found["wall"].warnings] == ["no_better_than_floor"]
@@ -67,11 +67,21 @@ def test_a_score_prints_its_rank_among_the_shipped_entries(scored, elsewhere, ca
     assert run("score", "--resume=out", "--defence=ToyWall(height=0.55)") == 0
     assert {height for height, *_ in PLAYED} == {0, 0.55}
     text = " ".join(capsys.readouterr().out.split())
-    assert "Wall of height 0.55 ranks 6 of 6, or lower. Heat 1 ruined it" in text
+    assert "Wall of height 0.55 ranks 6 of 6, or lower. Heat 1 stopped it" in text
     assert {x.name for x in Path("out/entries").iterdir()} == {
         "mine.json",
         "wall-of-height-0.55.json",
     }
+
+
+def test_a_weak_defence_can_be_sent_to_the_final_and_stays_there(scored, elsewhere):
+    stages = []
+    start = "--track=walls", "--defence=A=ToyWall(height=0.55)", "--out=out"
+    for words in (start, ["--resume=out", "--final"], ["--resume=out"]):
+        assert run("score", *words) == 0
+        stages.append((entry := LeaderboardEntry.read(Path("out/entries/a.json"))).stage)
+    assert stages == ["heat-1", "final", "final"]
+    assert entry.worst_case.mean == pytest.approx(payoff(0.55, deal=1), abs=0.002)
 
 
 def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere, monkeypatch):
@@ -87,10 +97,10 @@ def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere,
 
 def test_a_finalist_below_a_bound_may_rank_higher(scored):
     found = entries.shipped_entries("walls")
-    bound = found["hedge"].replace(worst_case=do.Estimate(mean=0.55, low=0.5, high=0.6))
+    bound = found["hedge"].replace(worst_case=do.Estimate(mean=0.6, low=0.5, high=0.7))
     text = standings.verdict(found["wall"], [found["wall"], found["tower"], bound])
     assert "ranks 3 of 3" in text
-    assert "The full suite may put 1 of those above it lower." in text
+    assert "The whole suite may put 1 of those above it lower." in text
 
 
 def test_the_leaderboard_lists_a_track_in_order(scored, capsys):
@@ -160,7 +170,7 @@ def shift(figure, amounts):
         (lambda x: x["defence"]["settings"].update(height=3), "should be 'the wall of height 3'"),
         (
             lambda x: x["by_seed"][1]["attacker"]["settings"].update(share=0.9),
-            "but the replay gives 0.53",
+            "but the replay gives 0.60",
         ),
         (lambda x: x["by_seed"][0]["attacker"]["settings"].update(name="idle"), "is in fact idle"),
         (lambda x: x["parts"].update(loss=x["unattacked"]), "Its parts are ['loss']"),

@@ -12,9 +12,9 @@ from double_oracle.results.statistics import mean_of
 from double_oracle.store.entries import LeaderboardEntry
 
 BOUNDS = (
-    "≤ marks a defence that a heat ruined. It met a reduced suite with one seed, so the full suite "
-    "may lower its figure and its rank, and its interval is over episodes. "
-    "The others' are over seeds."
+    "≤ marks a defence that fell well below the floor in a heat. It met a reduced suite with one "
+    "seed, so the whole suite may lower its figure and its rank. Its interval is over episodes, "
+    "and the others' are over seeds."
 )
 # Payoffs get three decimal places, whatever their size.
 DIGITS = Digits(0.5)
@@ -70,11 +70,12 @@ def verdict(entry: LeaderboardEntry, entries: Sequence[LeaderboardEntry]) -> str
     if entry.is_bound:
         return (
             f"{entry.title} ranks {place}, or lower. {capitalised(entry.stage.replace('-', ' '))} "
-            f"ruined it: {entry.worst_attack} leaves {figure}."
+            f"stopped it: {entry.worst_attack} leaves {figure}. "
+            "For the whole suite, resume with --final."
         )
     text = f"{entry.title} ranks {place}, with a worst case of {figure}."
     if bounds := sum(x.is_bound and x.worst_case.mean > entry.worst_case.mean for x in entries):
-        text += f" The full suite may put {bounds} of those above it lower."
+        text += f" The whole suite may put {bounds} of those above it lower."
     others = [x for x in ranked(entries) if x is not entry]
     for other in others[:1] + [x for x in others[1:] if x.is_floor]:
         text += f" {comparison(entry, other)}" if lead(entry, other) else ""
