@@ -13,17 +13,17 @@ import sys
 from pathlib import Path
 
 import leaderboard_page
+from fl_krum_results import finished
 from timed_runs import ROOT, run_of
 
-EXACT, NON_IID = "--set=Federated.malicious_per_round=2", "--config=fl_non_iid.gin"
-# By track, the run that finds its equilibrium: a config, a name for the setting, and any flags.
+# By track, the setting of fl_krum.gin that finds its equilibrium. The backdoor has its own config.
 RUNS = {
-    "iid-sampled": ("fl_krum", "-default"),
-    "iid-exact": ("fl_krum", "-exactly-2", EXACT),
-    "non-iid-sampled": ("fl_krum", "-non-iid", NON_IID),
-    "non-iid-exact": ("fl_krum", "-non-iid-exactly-2", NON_IID, EXACT),
-    "own-knowledge": ("fl_krum", "-own", "--set=Federated.knowledge='own'"),
-    "backdoor": ("fl_backdoor", ""),
+    "iid-sampled": "default",
+    "iid-exact": "exactly-2",
+    "non-iid-sampled": "non-iid",
+    "non-iid-exact": "non-iid-exactly-2",
+    "own-knowledge": "own",
+    "backdoor": None,
 }
 
 
@@ -73,8 +73,8 @@ def core_minutes():
 
 
 def fill(options, track):
-    config, suffix, *flags = RUNS[track]
-    run, _ = run_of(options, [config], 0, *flags, suffix=suffix)
+    setting = RUNS[track]
+    run, _ = finished(options, setting, 0) if setting else run_of(options, ["fl_backdoor"], 0)
     path, defences = options.folder / track, RULES | {leaderboard_page.OURS: run.path}
     words = [f"--resume={path}"] if path.exists() else [f"--track={track}", f"--out={path}"]
     words += [f"--defence={title}={rule}" for title, rule in defences.items()]

@@ -1,7 +1,7 @@
 """The results of fl_krum.gin, as Markdown tables.
 
-Usage: python benchmarks/fl_krum_results.py FOLDER [PART...] [--seeds 0 1 2 3 4]
-       [--settings default non-iid exactly-2] [--workers N]
+Usage: python benchmarks/fl_krum_results.py FOLDER [PART...] [--seeds 0 1 2]
+       [--settings default non-iid ...] [--workers N]
 The parts are runs, fixed, learning, tailored and from_scratch.
 The other settings take only the first seed. The runs that FOLDER holds are not made again.
 """
@@ -31,6 +31,8 @@ SETTINGS = {
     "default": [],
     "non-iid": ["--config=fl_non_iid.gin"],
     "exactly-2": ["--set=Federated.malicious_per_round=2"],
+    "non-iid-exactly-2": ["--config=fl_non_iid.gin", "--set=Federated.malicious_per_round=2"],
+    "own": ["--set=Federated.knowledge='own'"],
 }
 
 
@@ -139,7 +141,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
