@@ -5,15 +5,14 @@ import functools
 import inspect
 import math
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from double_oracle import __version__
 from double_oracle.base.errors import suggest
+from double_oracle.cli import combinations
 
-_FIXED_ON_RESUME = ("config", "set", "out", "seed", "quick", "strategies", "seeds", "sweep")
 _Add = Callable[..., Any]
 
 
@@ -38,31 +37,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         elif word == argv[0]:
             hint = f"Give --config NAME, or a sub-command. {suggest(word, _COMMANDS)}"
         parser.error(f"{word} is not understood. {hint}")
-    if not command:
-        _check_run(parser, arguments)
-    elif command in ("audit", "score"):
-        _check_audit(parser, arguments)
-    elif command == "evaluate" and arguments.record:
-        _check_recording(parser, arguments)
-    elif command == "heterogeneity":
-        _check_subjects(parser, arguments)
-    elif command == "solve" and not arguments.all:
-        _warn_of(parser, arguments, ["time_limit"], "only --all is timed")
-    if getattr(arguments, "print_config", False):
-        _warn_of(parser, arguments, ["out"], "--print-config only prints")
-    if getattr(arguments, "cluster", None) not in (None, "local"):
-        _warn_of(parser, arguments, ["workers"], "jobs run on all of the cluster's cores")
+    combinations.check(parser, arguments)
     return arguments
-
-
-def _warn_of(
-    parser: argparse.ArgumentParser, arguments: argparse.Namespace, names: Sequence[str], why: str
-) -> None:
-    """Warns of each of these flags that was given."""
-    for name in names:
-        if getattr(arguments, name) is not parser.get_default(name):
-            flag = f"--{name.replace('_', '-')}"
-            print(f"warning: {flag} has no effect, because {why}.", file=sys.stderr)
 
 
 def _run(add: _Add) -> None:
@@ -105,19 +81,6 @@ def _run(add: _Add) -> None:
         type=_path,
     )
     _simulation_flags(add)
-
-
-def _check_run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    if arguments.resume is None and not arguments.config:
-        parser.error("give --config NAME to start a run, or --resume DIR to continue one.")
-    if arguments.resume is not None and arguments.print_config:
-        parser.error("--print-config goes with --config. A run's settings are in its config.gin.")
-    for name in _FIXED_ON_RESUME if arguments.resume is not None else ():
-        if getattr(arguments, name) is not parser.get_default(name):
-            parser.error(
-                f"--{name} cannot go with --resume, which keeps the run's saved settings. "
-                "To build on a run with other settings, start a new one with --strategies DIR."
-            )
 
 
 def _list(add: _Add) -> None:
@@ -185,17 +148,6 @@ def _evaluate(add: _Add) -> None:
     _simulation_flags(add)
 
 
-def _check_recording(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    if arguments.out is None:
-        parser.error("--record needs --out, a new folder for the trajectories.")
-    if len(arguments.runs) > 1:
-        parser.error("--record takes one run. Give another run's strategies as .pkl files.")
-    if arguments.set:
-        parser.error("--set changes only the learners, and --record trains nothing.")
-    flags = ("workers", "device", "cluster", "job_timeout")
-    _warn_of(parser, arguments, flags, "--record plays in this process, on the CPU")
-
-
 def _respond(add: _Add) -> None:
     """Trains the config's oracle against saved opponents, and saves each response.
 
@@ -241,17 +193,6 @@ def _audit(add: _Add) -> None:
 def _defence_flag(add: _Add, default: str = "") -> None:
     text = f"a rule, a strategy file or a run, after any TITLE=; repeatable{default}"
     _repeatable(add, "--defence --defense", "RULE", text, type=os.path.expanduser)
-
-
-def _check_audit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    start = ("config",) if arguments.command == "audit" else ("track", "defence")
-    if arguments.resume is None and not all(getattr(arguments, x) for x in start):
-        flags = " and ".join(f"--{x}" for x in start)
-        parser.error(f"give {flags} to start, or --resume DIR to continue.")
-    fixed = ("config", "set", "out", "seed", "quick", "sweep", "track")
-    for name in fixed if arguments.resume is not None else ():
-        if getattr(arguments, name, None) is not parser.get_default(name):
-            parser.error(f"--{name} cannot go with --resume, which keeps the saved settings.")
 
 
 def _score(add: _Add) -> None:
@@ -306,16 +247,6 @@ def _heterogeneity(add: _Add) -> None:
     add("--bin-width", type=_positive, metavar="X", help="in pooled standard deviations (1)")
     _several(add, "--dimensions", "NAME", "compare only these, by name or by number from 0")
     _simulation_flags(add, device=False)
-
-
-def _check_subjects(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    if bool(arguments.run) == bool(arguments.config):
-        parser.error("give either --config NAME for its clients, or a RUN for its strategies.")
-    if (arguments.bin_width or 1) < 0.01:
-        parser.error("--bin-width must be at least 0.01.")
-    for name in ("set", "policy", "clients") if arguments.run else ("side",):
-        if getattr(arguments, name):
-            parser.error(f"--{name} cannot go with {'a run' if arguments.run else '--config'}.")
 
 
 def _config_flags(add: _Add, required: bool = False) -> None:

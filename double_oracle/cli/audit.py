@@ -77,7 +77,8 @@ def _run(audits: Audits, arguments: argparse.Namespace) -> None:
 
     with Terminal() as terminal:
         with resumable(audits.path, arguments, "audit"):
-            finish(audits, arguments, terminal, show)
+            if failures := finish(audits, arguments, terminal, show):
+                raise failures[0]
         if alone:
             found = [x.audit for x in audits.results]
             terminal.threat_model(views.threat_model(found))
@@ -100,14 +101,13 @@ def finish(
     arguments: argparse.Namespace,
     terminal: Terminal,
     show: Callable[[Result], None],
-) -> None:
-    """Starts the workers that the flags ask for, and makes the audit's missing results."""
+) -> list[Exception]:
+    """Makes the missing results on the workers that the flags ask for, and returns any failures."""
     for experiment in audits.experiments:
         check_fits(experiment, arguments, [Side.ATTACKER])
     if not (waiting := audits.prepare()):
         with open_executor(audits.games, 1) as executor:
-            audits.advance(executor, terminal.progress, show)
-        return
+            return audits.advance(executor, terminal.progress, show)
     if changes := "; ".join(changed_versions(audits.plan.versions)):
         warnings.warn(f"{changes}. New results may round differently.", Caution, stacklevel=1)
     with executor_for(audits.games, arguments) as executor:
@@ -118,7 +118,7 @@ def finish(
         table = audits.plan.detail != "brief"
         seconds = forecast_audit(audits.cells[0].experiment, workers, waiting, table=table)
         terminal.forecast(seconds, executor.device)
-        audits.advance(executor, terminal.progress, show)
+        return audits.advance(executor, terminal.progress, show)
 
 
 def outcome(result: Result) -> str:

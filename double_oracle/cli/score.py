@@ -53,8 +53,8 @@ def _defences(score: Score, arguments: argparse.Namespace) -> list[Defence]:
 def _run(
     folder: Folder, score: Score, defences: Sequence[Defence], arguments: argparse.Namespace
 ) -> None:
-    def finish(stage: Stage, audits: Audits) -> None:
-        audit.finish(audits, arguments, terminal, lambda x: terminal.say(audit.outcome(x)))
+    def finish(stage: Stage, audits: Audits) -> list[Exception]:
+        return audit.finish(audits, arguments, terminal, lambda x: terminal.say(audit.outcome(x)))
 
     with Terminal() as terminal:
         terminal.say(f"{score.track.name}: {score.track.description}")

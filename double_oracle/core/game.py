@@ -190,6 +190,14 @@ class Game(Settings, ABC):
         return 256
 
 
+def load_once(game: Game, loaded: list[Game]) -> Game:
+    """Returns the equal game in `loaded`. Without one, this game loads its data and joins them."""
+    if game not in loaded:
+        game.load()
+        loaded.append(game)
+    return loaded[loaded.index(game)]
+
+
 def curves_need(owner: Settings, steps: str, episodes: int) -> Need:
     """Returns what a batch's measures take, a tensor for each step. `steps` names that setting."""
     size = getattr(owner, steps) * (300 + 4 * episodes)

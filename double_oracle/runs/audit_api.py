@@ -75,7 +75,8 @@ def audit(
         waiting = audits.prepare()
         place = {"cluster": cluster, "device": device} if waiting else {}
         with open_executor(audits.games, workers if waiting else 1, **place) as executor:  # type: ignore[arg-type]
-            audits.advance(executor, lambda *_: None, lambda _: None)
+            if failures := audits.advance(executor, lambda *_: None, lambda _: None):
+                raise failures[0]
         return list(by_seed(audits.plan, audits.results))
 
 

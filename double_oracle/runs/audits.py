@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from double_oracle import __version__
 from double_oracle.base import files
 from double_oracle.base.errors import Caution, NoRoom, UserError
 from double_oracle.base.folders import Folder
 from double_oracle.base.sides import Side
 from double_oracle.base.wording import listed
 from double_oracle.config import render
-from double_oracle.core.game import Game
+from double_oracle.core.game import Game, load_once
 from double_oracle.core.population import Entry, numbered, unique
 from double_oracle.evaluation.audit import audit
 from double_oracle.executors import Executor
@@ -63,16 +64,14 @@ class Audits:
 
     defences: the named ones. Their names and their titles are unique.
     games: the distinct games of the cells, with their data loaded. Open the executor with them.
-    ended: whether `advance` has tried every slot and has some results, even if others failed.
     """
 
     def __init__(
-        self, folder: Folder, grid: Grid, defences: Sequence[Defence], *, trust: bool
+        self, folder: Folder, plan: AuditPlan, grid: Grid, defences: Sequence[Defence], trust: bool
     ) -> None:
-        self._folder, self._trust, self.plan = folder, trust, AuditPlan.read(folder.path)
+        self._folder, self._trust, self.plan = folder, trust, plan
         self.path, self.experiments = folder.path, [experiment for _, experiment in grid]
         self.defences, self.games = list(defences), list[Game]()
-        self.ended = False
         self._found: dict[str, Audit] = {}
         for slot in (y for x in self.plan.slots.values() for y in x if y.checksum):
             try:
@@ -123,7 +122,7 @@ class Audits:
         out.save({NAME: plan.as_json()})
         work = (f"{_PENDING}/*", f"**/{_ATTACKERS}/*")
         with discarded_if_blank(out, ["."], work), Folder(out.path, lock=_LOCK) as folder:
-            yield cls(folder, grid, defences, trust=trust)
+            yield cls(folder, plan, grid, defences, trust)
 
     @classmethod
     @contextlib.contextmanager
@@ -139,7 +138,7 @@ class Audits:
                 grid.append((point, experiment))
             names = (f"record/defence-{number + 1}.pkl" for number in range(plan.defences))
             saved = [_packed(path / x, "defence").value(trust=trust) for x in names]
-            yield cls(folder, grid, [Defence(*x) for x in saved], trust=trust)
+            yield cls(folder, plan, grid, [Defence(*x) for x in saved], trust)
 
     def add_defences(self, defences: Sequence[Defence]) -> None:
         """Adds those that the audit lacks, and gives any that it has its new title."""
@@ -169,10 +168,7 @@ class Audits:
         for index, seed, name in self.plan.cells():
             game = (experiment := self.experiments[index]).game
             game = game.with_data_seed(seed) if self.plan.deals and seed else game
-            if game not in self.games:
-                game.load()
-                self.games.append(game)
-            experiment = experiment.replace(game=self.games[self.games.index(game)], seed=seed)
+            experiment = experiment.replace(game=load_once(game, self.games), seed=seed)
             cells.append(Cell(name, self.plan.points[index], experiment))
         return cells
 
@@ -196,8 +192,8 @@ class Audits:
 
     def advance(
         self, executor: Executor, progress: Progress, notify: Callable[[Result], None]
-    ) -> None:
-        """Finishes every slot, and writes the tables. A failure stops only its own slot.
+    ) -> list[Exception]:
+        """Tries every slot, writes the tables, and returns the errors of the slots that failed.
 
         progress: follows each stage if the audits run one at a time, and otherwise their count.
         notify: is called with each new result.
@@ -236,10 +232,9 @@ class Audits:
         share(executor, [self._task(x, functools.partial(perform, x, y)) for x, y in waiting])
         if self.results:
             self._conclude()
-            self.ended = True
-        if failures:
-            raise failures[0]
-        self._folder.remove(_PENDING)
+        if not failures:
+            self._folder.remove(_PENDING)
+        return failures
 
     @property
     def results(self) -> list[Result]:
@@ -266,7 +261,9 @@ class Audits:
         # Other slots of this cell may have been finished meanwhile.
         slots = list(self.plan.slots[cell.name])
         checksum = self._folder.write(slots[place].file, pack("audit", found))
-        slot = slots[place] = slots[place].replace(checksum=checksum, commit=installed_commit())
+        slot = slots[place] = slots[place].replace(
+            checksum=checksum, version=__version__, commit=installed_commit()
+        )
         self._found[slot.file] = found
         self.plan = self.plan.replace(slots={**self.plan.slots, cell.name: slots})
         contents = {_attacker_file(slot): pack_strategy(attacker, experiment.game)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from double_oracle.base.settings import settings_of
 from double_oracle.base.sides import Side
-from double_oracle.core.game import Auditable, Game
+from double_oracle.core.game import Auditable, Game, load_once
 from double_oracle.core.mixture import Mixture
 from double_oracle.core.population import Entry
 from double_oracle.evaluation.audit import replay
@@ -66,7 +66,7 @@ class Replays:
         strategy = entries.decoded(entry.defence)
         defence = Entry(side=Side.DEFENDER, name=entry.title, strategy=strategy)
         for found in entry.by_seed:
-            game = self._loaded(experiment.game.with_data_seed(found.seed))
+            game = load_once(experiment.game.with_data_seed(found.seed), self.games)
             named = ("no attack", game.passive()), (found.attack, entries.decoded(found.attacker))
             attackers = [Entry(side=Side.ATTACKER, name=x, strategy=y) for x, y in named if y]
             for player in (defence, *attackers):
@@ -74,12 +74,6 @@ class Replays:
             built.append(Replay(experiment.replace(game=game, seed=found.seed), defence, attackers))
         preflight.rehearse(built[0].experiment, [defence, *(x.attackers[-1] for x in built)])
         return built
-
-    def _loaded(self, game: Game) -> Game:
-        if game not in self.games:
-            game.load()
-            self.games.append(game)
-        return self.games[self.games.index(game)]
 
 
 def contradictions(entry: LeaderboardEntry, replays: Sequence[Replay]) -> Iterator[str]:
@@ -107,8 +101,8 @@ def contradictions(entry: LeaderboardEntry, replays: Sequence[Replay]) -> Iterat
         if not attacker.name.startswith(names):
             yield f"Its attack {attacker.name} is in fact {names[-1]}."
     for figure in FIGURES:
-        own, computed = getattr(entry, figure), [*entry.seed_figures(figure).values()]
-        if not _same(own, given := entries.over_seeds(computed)):
+        own, given = getattr(entry, figure), entries.figure_of(entry.by_seed, figure, entry.weights)
+        if not _same(own, given):
             yield f"Its {figure} is {_shown(own)}, but its own episodes give {_shown(given)}."
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from double_oracle.base import files
 from double_oracle.base.arrays import Floats
-from double_oracle.base.errors import NoRoom, UserError
+from double_oracle.base.errors import UserError
 from double_oracle.base.folders import Folder, claim
 from double_oracle.config import load
 from double_oracle.core.game import Auditable
@@ -60,29 +60,27 @@ def race(
     folder: Folder,
     score: Score,
     defences: Sequence[Defence],
-    finish: Callable[[Stage, Audits], None],
+    finish: Callable[[Stage, Audits], list[Exception]],
     *,
     trust: bool,
 ) -> dict[str, LeaderboardEntry]:
     """Scores these defences and those that the folder has. It returns the entries by their files.
 
-    finish: advances a stage's audit to its end. A defence that fails there gets no entry.
+    finish: advances a stage's audit to its end, and returns the errors of the defences that failed.
+        Those get no entry, and the first error is raised once the others have theirs.
     """
     for defence in defences:
         entries.encoded(defence.entry.strategy)
     found: dict[str, LeaderboardEntry] = {}
-    failures: list[UserError] = []
+    failures: list[Exception] = []
     first = next(iter(STAGES.values()))
     for stage in STAGES.values():
         if not defences and (stage is not first or not is_audit(folder.path / stage.name)):
             break
         with _opened(folder.path / stage.name, score, stage, defences, trust) as audits:
-            try:
-                finish(stage, audits)
-            except UserError as error:
-                if isinstance(error, NoRoom) or not audits.ended:
-                    raise
-                failures.append(error)
+            failures += finish(stage, audits)
+            if failures and not audits.results:
+                raise failures[0]
             reached = [x for x in audits.defences if stage is first or _among(x, defences)]
             defences = []
             for defence in reached:
@@ -146,12 +144,6 @@ def _entry(
         )
         for x in results
     ]
-    figures = {
-        figure: entries.over_seeds(
-            [entries.of_strata(getattr(x, figure), first.weights) for x in by_seed]
-        )
-        for figure in entries.FIGURES
-    }
     warnings: dict[str, Caveat] = {}
     for result in results:
         for caveat in result.audit.warnings:
@@ -164,8 +156,8 @@ def _entry(
         suite=first.suite,
         stage=stage.name,
         seeds=tuple(x.seed for x in results),
-        unattacked=figures["unattacked"],
-        worst_case=figures["worst_case"],
+        unattacked=entries.figure_of(by_seed, "unattacked", first.weights),
+        worst_case=entries.figure_of(by_seed, "worst_case", first.weights),
         parts={
             part: entries.over_seeds([x.audit.worst_case.outcomes[part] for x in results])
             for part in first.payoff_parts
@@ -174,7 +166,7 @@ def _entry(
         warnings=tuple(warnings.values()),
         is_floor=isinstance(game, Auditable) and strategy == game.floor(),
         quick=score.quick,
-        version=audits.plan.versions["double-oracle"],
+        version=results[-1].slot.version,
         commit=results[-1].slot.commit,
         weights=first.weights,
         defence=entries.encoded(strategy),

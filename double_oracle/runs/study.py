@@ -8,7 +8,7 @@ from double_oracle.base import files
 from double_oracle.base.errors import NoRoom, UserError
 from double_oracle.base.folders import Folder, claim, is_unfinished
 from double_oracle.base.sides import Side
-from double_oracle.core.game import Game
+from double_oracle.core.game import Game, load_once
 from double_oracle.executors import Executor
 from double_oracle.executors.sharing import share
 from double_oracle.reporting import exports
@@ -186,12 +186,7 @@ class Study:
 
     def _sharing_games(self, setup: Setup) -> Setup:
         """Returns the setup with the study's own copy of its game, so that data load only once."""
-        game = setup.experiment.game
-        if game in self.games:
-            game = self.games[self.games.index(game)]
-        else:
-            game.load()
-            self.games.append(game)
+        game = load_once(setup.experiment.game, self.games)
         return setup.replace(experiment=setup.experiment.replace(game=game))
 
     def _make_again(self, member: Member) -> None:

@@ -29,7 +29,7 @@ class Slot(Settings):
     code: the fingerprint of the user's code that plays in it.
     file: its result, relative to the audit's folder.
     checksum: that file's, or None while there is no result.
-    commit: the one of double-oracle that made the result, if that is known.
+    version, commit: those of double-oracle that made the result. Only a clone knows its commit.
     """
 
     name: str
@@ -37,6 +37,7 @@ class Slot(Settings):
     code: Fingerprint
     file: str
     checksum: str | None = None
+    version: str = ""
     commit: str | None = None
 
     def validate(self) -> None:

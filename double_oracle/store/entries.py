@@ -3,7 +3,7 @@
 import base64
 import importlib.resources
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +35,10 @@ class SeedResult(Settings):
     unattacked: Strata
     worst_case: Strata
     attacker: Mapping[str, Any]
+
+    def estimate(self, figure: str, weights: Sequence[float]) -> Estimate:
+        """Computes one of FIGURES from its episodes, given the weights of the defence's members."""
+        return weighted_mean_of([np.array(x) for x in getattr(self, figure)], weights)
 
 
 class LeaderboardEntry(Settings):
@@ -79,8 +83,7 @@ class LeaderboardEntry(Settings):
         return self.stage != FINAL
 
     def seed_figures(self, figure: str) -> dict[int, Estimate]:
-        """Computes one of FIGURES for each seed, from its episodes."""
-        return {x.seed: of_strata(getattr(x, figure), self.weights) for x in self.by_seed}
+        return {x.seed: x.estimate(figure, self.weights) for x in self.by_seed}
 
     def as_json(self) -> bytes:
         return files.as_json({"format": FORMAT} | _as_data(self))
@@ -103,8 +106,9 @@ class LeaderboardEntry(Settings):
             raise UserError(f"{path} is damaged ({error}).") from None
 
 
-def of_strata(strata: Strata, weights: tuple[float, ...]) -> Estimate:
-    return weighted_mean_of([np.array(x) for x in strata], weights)
+def figure_of(by_seed: Sequence[SeedResult], figure: str, weights: Sequence[float]) -> Estimate:
+    """Computes one of FIGURES as an entry states it."""
+    return over_seeds([x.estimate(figure, weights) for x in by_seed])
 
 
 def over_seeds(figures: list[Estimate]) -> Estimate:

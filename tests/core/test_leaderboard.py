@@ -95,6 +95,14 @@ def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere,
     assert [x.name for x in Path("out/entries").iterdir()] == ["b.json"]
 
 
+def test_an_entry_names_the_version_that_scored_it(scored, elsewhere, monkeypatch):
+    assert run("score", "--track=walls", "--defence=A=ToyWall(height=0.55)", "--out=out") == 0
+    monkeypatch.setattr("double_oracle.runs.audits.__version__", "9.0")
+    assert run("score", "--resume=out", "--defence=B=ToyWall(height=0.5)") == 0
+    versions = [LeaderboardEntry.read(Path(f"out/entries/{x}.json")).version for x in "ab"]
+    assert versions == [do.__version__, "9.0"]
+
+
 def test_a_finalist_below_a_bound_may_rank_higher(scored):
     found = entries.shipped_entries("walls")
     bound = found["hedge"].replace(worst_case=do.Estimate(mean=0.6, low=0.5, high=0.7))
