@@ -80,7 +80,8 @@ def _shared_label(some: Sequence[AtPoint], points: Sequence[AtPoint]) -> str:
 
 def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
     audits = [x for at in points for x in at.audits]
-    version = plan.versions.get("double-oracle", "")
+    slots = (x for own in plan.slots.values() for x in own if x.checksum)
+    version = listed(sorted({x.version for x in slots}))
     yield (
         f"We searched for each defence's worst case with double-oracle {version} and its attack "
         f"suite {tables.suites(points)}."
