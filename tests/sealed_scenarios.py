@@ -167,6 +167,17 @@ def study(folder):
     assert (folder / "ray/results.csv").read_text() == (folder / "pool/results.csv").read_text()
 
 
+def audit(folder):
+    rule = ROOT / "tests/data/format-1/users_rule.py"
+    flags = ["audit", "--config=fl_mixed", "--quick", f"--import={rule}", "--seeds=2"]
+    flags += ["--defence=without_longest", "--defence=Median", "--sweep=Federated.malicious=10,20"]
+    settings = "rounds=2", "audit_attacks=[@LookAhead()]", "attacks=[@IPM()]"
+    flags += ["--set=Experiment.attacker=None", *(f"--set=Federated.{x}" for x in settings)]
+    for name, where in {"pool": "--workers=1", "ray": "--cluster=local"}.items():
+        assert main([*flags, where, f"--out={folder / name}"]) == 0
+    assert (folder / "ray/by-seed.csv").read_text() == (folder / "pool/by-seed.csv").read_text()
+
+
 def a3c_and_sigterm(folder):
     run = folder / "run"
     program = [sys.executable, ROOT / "run_do.py", "--cluster=local", "--workers=2"]

@@ -48,8 +48,8 @@ def test_a_private_cluster_stores_arrays_once_and_reports_or_survives_faults(tmp
 
 @needs_ray
 @pytest.mark.slow
-@pytest.mark.parametrize("scenario", ["study", "a3c_and_sigterm"])
-def test_a_study_and_a3c_run_on_a_cluster_and_sigterm_leaves_nothing(scenario, tmp_path):
+@pytest.mark.parametrize("scenario", ["study", "audit", "a3c_and_sigterm"])
+def test_a_study_an_audit_and_a3c_run_on_a_cluster_and_sigterm_leaves_nothing(scenario, tmp_path):
     run_sealed(tmp_path, "sealed_scenarios", scenario)
 
 
