@@ -17,7 +17,8 @@ from double_oracle.cli.experiment import (
 from double_oracle.cli.output_folder import new_folder
 from double_oracle.executors import open_executor
 from double_oracle.reporting import findings, formatting
-from double_oracle.reporting.audits import results, tables
+from double_oracle.reporting.audits import method, results, tables
+from double_oracle.reporting.audits.warnings import paragraphs
 from double_oracle.reporting.commands import audits as views
 from double_oracle.reporting.formatting import Digits
 from double_oracle.reporting.terminal.display import Terminal
@@ -73,7 +74,7 @@ def _run(audits: Audits, arguments: argparse.Namespace) -> None:
         if alone:
             terminal.table(views.by_attack(result.audit, plan.payoff_names[0]))
         else:
-            terminal.say(outcome(result))
+            terminal.say(outcome(audits, result))
 
     with Terminal() as terminal:
         with resumable(audits.path, arguments, "audit"):
@@ -86,9 +87,9 @@ def _run(audits: Audits, arguments: argparse.Namespace) -> None:
             terminal.warnings(views.warnings(found))
         else:
             points = results.by_point(audits.plan, audits.results)
-            terminal.threat_model(tables.threat_model(points))
+            terminal.threat_model([method.threat_model(points)])
             terminal.table(tables.overview(points))
-            terminal.warnings(tables.warnings(points))
+            terminal.warnings(list(paragraphs(points)))
         if plan.quick:
             terminal.warn(findings.QUICK)
         terminal.heading(f"Saved in {audits.path}, with every figure in {RESULTS}")
@@ -121,9 +122,10 @@ def finish(
         return audits.advance(executor, terminal.progress, show)
 
 
-def outcome(result: Result) -> str:
-    """Returns a line about a finished audit of one defence in one cell."""
+def outcome(audits: Audits, result: Result) -> str:
+    """Returns a line about a finished audit of one defence in one cell, after the count so far."""
+    done = len(audits.results)
     worst, point = result.audit.worst_case, formatting.point_label(result.point)
     figure = Digits.fitting([worst.payoff.low, worst.payoff.high]).estimate(worst.payoff)
     where = ", ".join(filter(None, [result.slot.title, point, f"seed {result.seed}"]))
-    return f"{where}: {figure}, by {worst.attacker.name}"
+    return f"[{done}/{done + audits.plan.unfinished}] {where}: {figure}, by {worst.attacker.name}"

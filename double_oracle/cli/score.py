@@ -54,7 +54,9 @@ def _run(
     folder: Folder, score: Score, defences: Sequence[Defence], arguments: argparse.Namespace
 ) -> None:
     def finish(stage: Stage, audits: Audits) -> list[Exception]:
-        return audit.finish(audits, arguments, terminal, lambda x: terminal.say(audit.outcome(x)))
+        return audit.finish(
+            audits, arguments, terminal, lambda x: terminal.say(audit.outcome(audits, x))
+        )
 
     with Terminal() as terminal:
         terminal.say(f"{score.track.name}: {score.track.description}")

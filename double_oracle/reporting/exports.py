@@ -78,8 +78,11 @@ def _csv_cell(value: object) -> object:
     return as_text(printable(value)) if isinstance(value, str) and value else value
 
 
-def as_latex(table: Table) -> bytes:
-    """Returns the table as a booktabs tabular, which shrinks if it is wider than the line."""
+def as_latex(table: Table, remark: str = "") -> bytes:
+    """Returns the table as a booktabs tabular, which shrinks if it is wider than the line.
+
+    remark: a line to print under it.
+    """
 
     def column(i: int) -> str:
         long = any(len(row[i]) > _WIDEST for row in table.rows)
@@ -99,9 +102,8 @@ def as_latex(table: Table) -> bytes:
     lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
     lines += [r"\begin{tabular}{" + "".join(map(column, range(len(table.header)))) + "}"]
     lines += [r"\toprule", first, r"\midrule", *others, r"\bottomrule"]
-    if table.suite:
-        suite = latex_text(f"{SUITE}: {table.suite}")
-        lines += [rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {suite}}} \\"]
+    for text in map(latex_text, filter(None, [table.suite and f"{SUITE}: {table.suite}", remark])):
+        lines += [rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {text}}} \\"]
     lines += [r"\end{tabular}}", ""]
     return "\n".join(lines).encode()
 

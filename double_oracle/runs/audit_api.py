@@ -29,10 +29,12 @@ from double_oracle.store.audit_plan import is_audit
 from double_oracle.store.saved import moved_files
 from double_oracle.store.study_plan import Point
 
+Configs = str | Path | Sequence[str | Path]
+
 
 @refusing_exit()
 def audit(
-    experiment: Experiment | str | Path,
+    experiment: Experiment | Configs,
     defences: Given | Sequence[Given] | Mapping[str, Given] = (),
     *,
     seeds: int | Iterable[int] | None = None,
@@ -46,7 +48,7 @@ def audit(
 ) -> list[dict[str, Any]]:
     """Finds each defence's worst case, and returns the rows of by-seed.csv.
 
-    experiment: an `Experiment`, or the name of a config.
+    experiment: an `Experiment`, the name of a config, or a list of them, in which later ones win.
     defences: rules, strategies, or what --defence takes. A mapping gives them by their titles.
     seeds: a count, or the seeds themselves. Each also deals the data anew.
     sweep: the values of each "Kind.setting". Every object of that kind gets them.
@@ -80,9 +82,10 @@ def audit(
         return list(by_seed(audits.plan, audits.results))
 
 
-def _experiment(given: Experiment | str | Path, quick: bool) -> Experiment:
-    if isinstance(given, str | Path):
-        return load(Experiment, [given], quick=quick, moves=moved_files([given]))
+def _experiment(given: Experiment | Configs, quick: bool) -> Experiment:
+    given = [given] if isinstance(given, str | Path) else given
+    if isinstance(given, Sequence) and given and all(isinstance(x, str | Path) for x in given):
+        return load(Experiment, given, quick=quick, moves=moved_files(given))
     experiment: Experiment = checked("experiment", given, Experiment)
     return cap_objects(experiment) if quick else experiment
 

@@ -35,10 +35,10 @@ def threat_model(game: "Federated", defence: Strategy) -> ThreatModel:
     steps = "one step" if (count := game.federation.root_steps) == 1 else f"{count} steps"
     idle = ", or keeping its first model if that validates better" if game.pretraining else ""
     sentences = [
-        f"{game.malicious} of {game.clients} clients are malicious, and collude.",
+        f"The attacker controls {game.malicious} of the {game.clients} clients, which collude.",
         f"A round samples {game.per_round} clients, of which {how_many} are malicious.",
         f"The attacker {_KNOWLEDGE[game.knowledge]}.",
-        "It knows the defender's mixture and rules, but not the server's random draws.",
+        "It knows the defence, but not the server's random draws.",
         *_backdoor(game),
         *_timing(game),
         f"The floor is the server training alone on its root set, by {steps} a round{idle}.",
@@ -47,12 +47,12 @@ def threat_model(game: "Federated", defence: Strategy) -> ThreatModel:
         # A basic search does not run the suite, and then lists it under `not_tried`.
         sentences.append(f"The suite includes these imported attacks: {', '.join(imported)}.")
     if above is not None:
-        share = f"attackers are in {above:.1%} of the rounds."
+        share = f"attackers a round, and {above:.1%} of the rounds have more."
         if len(counts) == 1:
-            sentences.append(f"More than the rule's f = {f} {share}")
+            sentences.append(f"The rule is made for f = {f} {share}")
         else:
             rules = "its rules that have one" if None in counts else "its rules"
-            sentences.append(f"The lowest f among {rules} is {f}, and more {share}")
+            sentences.append(f"The lowest f among {rules} is {f} {share}")
     return ThreatModel(
         description=" ".join(sentences),
         facts={

@@ -148,8 +148,9 @@ def test_a_failure_stops_only_its_own_audit(capsys):
     )
     counts = [x["seeds"] for x in rows("out/results.csv") if x["attack"] == "Worst case"]
     assert counts == ["2", "3", "3", "3", "3", "3"]
-    page = do.write_report("out", "report").read_text()
-    assert "leaves out 1 unfinished audit" in page
+    with pytest.warns(Caution, match="leaves out at least 1 unfinished audit"):
+        page = do.write_report("out", "report").read_text()
+    assert "leaves out at least 1 unfinished audit" in page
     assert "finished seeds, of which it has 2 to 3" in page
 
 
@@ -303,6 +304,13 @@ def test_python_gives_the_commands_table_and_reuses_its_folder(finished):
     more = do.audit(do.load_config("walls.gin"), Wall(height=5), out="out", **settings)
     assert {height for height, *_ in PLAYED} == {0, 5}
     assert [x for x in more if x["title"] != "Wall of height 5"] == found
+
+
+def test_python_takes_a_config_with_an_overlay():
+    Path("strong.gin").write_text("ToyWalls.force = 1.5")
+    found = do.audit(["walls.gin", Path("strong.gin")], Wall(height=3), workers=1)
+    worst = next(x["mean"] for x in found if x["attack"] == "Worst case")
+    assert worst == pytest.approx(payoff(3, force=1.5), abs=0.002)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,11 @@ def paragraph(plan: AuditPlan, points: Sequence[AtPoint]) -> str:
     return " ".join([*_assumptions(points), *_method(plan, points)])
 
 
+def threat_model(points: Sequence[AtPoint]) -> str:
+    """Returns the paragraph without its method."""
+    return " ".join([*_assumptions(points), *_untried(points)])
+
+
 def _assumptions(points: Sequence[AtPoint]) -> Iterator[str]:
     """Yields the sentences that hold for every defence, and then those that hold for some."""
     titles = list(dict.fromkeys(x.title for at in points for x in at.defences))
@@ -104,10 +109,14 @@ def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
         dealt = ", each of which also deals the data anew" if plan.redealt else ""
         yield f"We repeated this with {len(seeds)} seeds ({listed([*map(str, seeds)])}){dealt}."
     yield f"We report means with Student's 95% intervals {tables.intervals(points)}."
-    every = [x.threat_model.not_tried for x in audits]
-    untried = [_SETTING.sub("", x) for x in every[0] if all(x in own for own in every)]
     yield "A stronger attack may exist."
-    if untried:
+    yield from _untried(points)
+
+
+def _untried(points: Sequence[AtPoint]) -> Iterator[str]:
+    """Yields a sentence about what no audit tried, if there is anything."""
+    every = [x.threat_model.not_tried for at in points for x in at.audits]
+    if untried := [_SETTING.sub("", x) for x in every[0] if all(x in own for own in every)]:
         yield f"We did not try {listed(untried, 'or') if len(untried) < 3 else '; '.join(untried)}."
 
 

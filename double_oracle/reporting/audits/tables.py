@@ -12,38 +12,36 @@ from double_oracle.reporting.studies.results import Mean
 from double_oracle.reporting.table import Table
 from double_oracle.results.record import floor_attacker
 
-# So many families of scripted attacks, and of adaptive ones, fit across a page.
-_MOST_SCRIPTED, _MOST_ADAPTIVE = 3, 2
+# A table shows at least so many families of scripted attacks, and of adaptive ones.
+_SCRIPTED, _ADAPTIVE = 3, 2
+# No more families of either sort fit across a page.
+_MOST_FAMILIES = 5
+_BOLD = "The best defence of each column is bold."
 _FLOOR = "Floor"
 HOSTILE = (
     "The attacker is purely hostile: it minimises the defender's payoff at any cost to itself."
 )
 
 
-def by_attack(at: AtPoint) -> Table:
-    """Lists the defences by the most harmful families of attacks, and marks each column's best."""
-    scripted, adaptive = (_families(at, adaptive=x) for x in (False, True))
-    shown = [*scripted[:_MOST_SCRIPTED][::-1], *adaptive[:_MOST_ADAPTIVE][::-1]]
-    names, digits = [UNATTACKED, *shown, WORST], _digits([at])
+def by_attack(at: AtPoint, points: Sequence[AtPoint]) -> Table:
+    """Lists one point's defences by the most harmful attacks, which all the points share."""
+    scripted, adaptive = (_families(points, adaptive=x) for x in (False, True))
+    shown = [*_shown(points, scripted, _SCRIPTED), *_shown(points, adaptive, _ADAPTIVE)]
+    names, digits = [UNATTACKED, *shown, WORST], digits_for([at])
     cells = [_marked([x.mean(name) for x in at.defences], digits) for name in names]
     rows = [(x.title, *row) for x, *row in zip(at.defences, *cells, strict=True)]
     if floor := at.floor():
         rows.append((_FLOOR, *[""] * (len(names) - 1), digits.brief(floor.estimate)))
-    most = (
-        f"These are the most harmful scripted and adaptive attacks, of {len(scripted + adaptive)}."
-    )
-    notes = (
-        "The best of each column is bold.",
-        most if len(shown) < len(scripted + adaptive) else "",
-        _variants(at),
-    )
+    every = len(scripted + adaptive)
+    most = f"These are the most harmful of {every} families of scripted and adaptive attacks."
+    notes = _BOLD, most if len(shown) < every else "", _variants(at)
     return _table([at], _title([at], " under each attack"), ("Defence", *names), rows, 1, notes)
 
 
 def all_attacks(at: AtPoint) -> Table:
     """Lists every family of attacks in a row of its own, with each row's best marked."""
-    names = [UNATTACKED, *_families(at, adaptive=False), *_families(at, adaptive=True), WORST]
-    rows = [(y, *_marked([x.mean(y) for x in at.defences], _digits([at]))) for y in names]
+    names = [UNATTACKED, *_families([at], adaptive=False), *_families([at], adaptive=True), WORST]
+    rows = [(y, *_marked([x.mean(y) for x in at.defences], digits_for([at]))) for y in names]
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
         _title([at], " under every attack"),
@@ -68,7 +66,7 @@ def in_parts(at: AtPoint) -> Table:
 
 def by_point(points: Sequence[AtPoint]) -> Table:
     """Lists each defence's worst case at each point of the sweeps, and marks each point's best."""
-    titles, digits = _titles(points), _digits(points)
+    titles, digits = _titles(points), digits_for(points)
     cells = [
         _marked([x.mean(WORST) if x else None for x in _in_order(at, titles)], digits)
         for at in points
@@ -76,14 +74,14 @@ def by_point(points: Sequence[AtPoint]) -> Table:
     rows = list(zip(titles, *cells, strict=True))
     rows.append((_FLOOR, *(digits.brief(x.estimate) if (x := at.floor()) else "" for at in points)))
     header, swept = _across(points)
-    notes = ["The best of each column is bold."]
+    notes = [_BOLD]
     title = f"{_title(points)} in the worst case, by {swept}"
     return _table(points, title, header, [row for row in rows if any(row[1:])], 1, notes)
 
 
 def differences(points: Sequence[AtPoint], baseline: str) -> Table:
     """Lists each defence's paired difference from the one with this title."""
-    rows, digits = list[tuple[str, ...]](), _digits(points)
+    rows, digits = list[tuple[str, ...]](), digits_for(points)
     for at in points:
         for base in (x for x in at.defences if x.title == baseline):
             for defence in (x for x in at.defences if x is not base):
@@ -109,7 +107,7 @@ def differences(points: Sequence[AtPoint], baseline: str) -> Table:
 
 def overview(points: Sequence[AtPoint]) -> Table:
     """Lists each point's defences and floor, in few enough columns for a terminal."""
-    rows, digits = list[tuple[str, ...]](), _digits(points)
+    rows, digits = list[tuple[str, ...]](), digits_for(points)
     for at in points:
         start = formatting.swept_values(at.point)
         for x in at.defences:
@@ -131,36 +129,9 @@ def threat_model(points: Sequence[AtPoint]) -> list[str]:
     )
 
 
-def warnings(points: Sequence[AtPoint]) -> list[str]:
-    """Returns a paragraph for each kind of warning, which quotes the first."""
-    raised: dict[str, list[tuple[str, ...]]] = {}
-    for row in warnings_table(points).rows:
-        raised.setdefault(row[-2], []).append(row)
-    paragraphs, audits = [], sum(len(at.audits) for at in points)
-    for rows in raised.values():
-        times, titles = len({row[:-2] for row in rows}), dict.fromkeys(row[-3] for row in rows)
-        share = f", in {times} of {audits} audits" if audits > 1 else ""
-        first = ", as the first says" if len({row[-1] for row in rows}) > 1 else ""
-        paragraphs.append(f"Warning ({'; '.join(titles)}{share}{first}): {rows[0][-1]}")
-    return paragraphs
-
-
-def warnings_table(points: Sequence[AtPoint]) -> Table:
-    rows: list[tuple[str, ...]] = [
-        (*formatting.swept_values(at.point), Number.of(seed), x.title, caveat.code, caveat.message)
-        for at in points
-        for x in at.defences
-        for seed, audit in x.by_seed.items()
-        for caveat in audit.warnings
-    ]
-    swept = formatting.swept_names(points[0].point)
-    header = *swept, "Seed", "Defence", "Code", "Warning"
-    return Table(title="Each audit's warnings", header=header, rows=rows, figures=(len(swept),))
-
-
 def worst_attacks(points: Sequence[AtPoint]) -> Table:
     """Lists every seed's worst case with its attacker."""
-    rows, digits = list[tuple[str, ...]](), _digits(points)
+    rows, digits = list[tuple[str, ...]](), digits_for(points)
     for at in points:
         for defence in at.defences:
             for seed, audit in defence.by_seed.items():
@@ -232,7 +203,7 @@ def _table(
 
 def _variants(at: AtPoint) -> str:
     """Says which member stands for a family, and on how many episodes."""
-    text = "Each attack is in the variant and at the strength that did most harm on other episodes."
+    text = "Each family is shown by its member that did most harm on other episodes."
     counts = [x.episodes[y.attack, y.form] for x in at.audits for y in x.families.values()]
     most = max(sum(map(len, x.strata["worst_case"])) for x in at.audits)
     if (fewest := min(counts, default=most)) < min(
@@ -240,7 +211,7 @@ def _variants(at: AtPoint) -> str:
     ) and most > 1:
         text += (
             f" The worst case played {most} episodes, and other attacks as few as {fewest}, "
-            "so they compare only roughly. With audit --seeds they play as many."
+            "so they compare only roughly."
         )
     return f"{text} One may lie below the worst case by chance." if most > 1 else text
 
@@ -268,15 +239,27 @@ def _across(points: Sequence[AtPoint]) -> tuple[tuple[str, ...], str]:
     return (Worded.of("Defence", f"Defence, by {swept}"), *cells), swept
 
 
-def _families(at: AtPoint, *, adaptive: bool) -> list[str]:
+def _families(points: Sequence[AtPoint], *, adaptive: bool) -> list[str]:
     """Returns the scripted or the adaptive families, the most harmful on average first."""
-    kinds = {name: x.adaptive for audit in at.audits for name, x in audit.families.items()}
-    means = {
-        name: [y.estimate.mean for x in at.defences if (y := x.mean(name))]
-        for name, is_adaptive in kinds.items()
-        if is_adaptive == adaptive
-    }
+    families = (x for at in points for audit in at.audits for x in audit.families.items())
+    names = dict.fromkeys(name for name, x in families if x.adaptive == adaptive)
+    return _by_harm([x for at in points for x in at.defences], names)
+
+
+def _by_harm(rows: Sequence[Audited], families: Iterable[str]) -> list[str]:
+    """Sorts the families that have a figure in any row. Those that some rows lack come last."""
+    means = {name: [y.estimate.mean for x in rows if (y := x.mean(name))] for name in families}
     return sorted((x for x in means if means[x]), key=lambda x: (-len(means[x]), fmean(means[x])))
+
+
+def _shown(points: Sequence[AtPoint], families: Sequence[str], fewest: int) -> list[str]:
+    """Picks the family that harms each defence most, and then others. The most harmful is last."""
+    chosen = set[str]()
+    for title in _titles(points):
+        rows = [x for at in points for x in at.defences if x.title == title]
+        chosen.update(_by_harm(rows, families)[:1])
+    chosen.update([x for x in families if x not in chosen][: max(0, fewest - len(chosen))])
+    return [x for x in families if x in chosen][:_MOST_FAMILIES][::-1]
 
 
 def _titles(points: Sequence[AtPoint]) -> list[str]:
@@ -287,7 +270,7 @@ def _in_order(at: AtPoint, titles: Sequence[str]) -> list[Audited | None]:
     return [next((x for x in at.defences if x.title == title), None) for title in titles]
 
 
-def _digits(points: Sequence[AtPoint]) -> Digits:
+def digits_for(points: Sequence[AtPoint]) -> Digits:
     matchups = [y for at in points for x in at.audits for y in (x.unattacked, x.worst_case) if y]
     return Digits.fitting(x.payoff.mean for x in matchups)
 

@@ -14,7 +14,7 @@ from double_oracle.store.entries import LeaderboardEntry
 BOUNDS = (
     "≤ marks a defence that fell well below the floor in a heat. It met a reduced suite with one "
     "seed, so the whole suite may lower its figure and its rank. Its interval is over episodes, "
-    "and the others' are over seeds."
+    "and a finalist's is over seeds."
 )
 # Payoffs get three decimal places, whatever their size.
 DIGITS = Digits(0.5)
@@ -54,13 +54,14 @@ def table(
         rows.append(row if narrow else (*row, *more, x.worst_attack))
     header = "Rank", "Defence", "Worst case", "Unattacked", *map(capitalised, parts)
     bounds = f" {BOUNDS}" if any(x.is_bound for x in shown) else ""
+    finalists = [x for x in shown if not x.is_bound]
     return Table(
         title=f"The track {track}",
         header=header if narrow else (*header, "Worst attack"),
         rows=rows,
         figures=(0, *range(2, len(header))),
         note=f"± gives the 95% interval.{bounds}",
-        suite=" and ".join(dict.fromkeys(x.suite.removesuffix("-reduced") for x in shown)),
+        suite=" and ".join(dict.fromkeys(x.suite for x in finalists or shown)),
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from double_oracle.reporting import findings, formatting
-from double_oracle.reporting.audits import method, tables
+from double_oracle.reporting import findings
+from double_oracle.reporting.audits import method, tables, warnings
 from double_oracle.reporting.audits.results import WORST, AtPoint
 from double_oracle.reporting.figures import audit_figures, curves
 from double_oracle.reporting.figures.curves import Mark
@@ -18,22 +18,19 @@ def audit_blocks(plan: AuditPlan, points: Sequence[AtPoint], baseline: str) -> I
     yield Heading("Answer")
     if plan.quick:
         yield Paragraph(findings.QUICK, "warning")
-    if plan.unfinished:
-        left = formatting.count(plan.unfinished, "unfinished audit")
-        yield Paragraph(f"This leaves out {left} or more. audit --resume ends them.", "warning")
     yield from _worst_cases(points)
     folded = []
     for at in points:
         end = f"-{plan.points.index(at.point) + 1}" if at.point.values else ""
-        yield Sheet(f"attacks{end}", tables.by_attack(at))
+        yield Sheet(f"attacks{end}", tables.by_attack(at, points))
         yield Sheet(f"parts{end}", tables.in_parts(at))
         folded.append(Sheet(f"all-attacks{end}", tables.all_attacks(at)))
     yield Sheet("differences", tables.differences(points, baseline))
     yield Folded("Every attack", folded)
     yield Folded("Every seed", [Sheet("seeds", tables.worst_attacks(points))])
-    if warnings := tables.warnings(points):
-        yield from (Paragraph(text, "warning") for text in warnings)
-        yield Folded("Every warning", [Sheet("warnings", tables.warnings_table(points))])
+    yield from (Paragraph(text, "warning") for text in warnings.paragraphs(points))
+    if (raised := warnings.table(points)).rows:
+        yield Folded("Every warning", [Sheet("warnings", raised)])
 
     yield Heading("Method")
     yield Paragraph(method.paragraph(plan, points), file="method.tex")

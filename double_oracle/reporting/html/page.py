@@ -2,13 +2,14 @@
 
 import base64
 import html
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from matplotlib.figure import Figure
 
 from double_oracle import __version__
-from double_oracle.reporting.formatting import Number, has_interval, printable
+from double_oracle.reporting.formatting import Number, printable
 from double_oracle.reporting.table import Table
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -29,6 +30,9 @@ th { border-bottom: 1px solid #57606a; vertical-align: bottom }
 tbody tr:nth-child(even) { background: #f4f6f8 }
 .short, td.number { white-space: nowrap }
 td.number.interval { white-space: normal }
+.interval span + span { font-size: .85em; font-weight: normal; color: #57606a }
+.stacked .interval span { display: block }
+.best { font-weight: bold }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 figure { display: inline-block; vertical-align: top; margin: .8rem 1rem .8rem 0; max-width: 100% }
 img { width: 100% }
@@ -39,6 +43,9 @@ footer { margin-top: 3rem }
 # The page's width for one inch of a figure. Two figures of the usual size fit side by side.
 _REM_AN_INCH = 8
 _SHORT = 32
+# With more columns of figures than this, every interval stands under its mean.
+_SIDE_BY_SIDE = 6
+_INTERVAL = re.compile(r"(.*?) ([\[±].*)")
 
 
 class Heading(NamedTuple):
@@ -136,9 +143,10 @@ def table(shown: Table, files: str) -> str:
         parts = (_cell(tag, text, figure=i in shown.figures) for i, text in enumerate(cells))
         return f"<tr>{''.join(parts)}</tr>"
 
+    look = "wide stacked" if len(shown.figures) > _SIDE_BY_SIDE else "wide"
     return "\n".join(
         [
-            f'<h3>{_text(shown.title)}</h3>\n<div class="wide"><table>',
+            f'<h3>{_text(shown.title)}</h3>\n<div class="{look}"><table>',
             f"<thead>{row(shown.header, 'th')}</thead>\n<tbody>",
             *(row(cells, "td") for cells in shown.rows),
             "</tbody></table></div>",
@@ -149,11 +157,9 @@ def table(shown: Table, files: str) -> str:
 
 def _cell(tag: str, text: str, *, figure: bool) -> str:
     """Returns a cell whose interval moves under its mean if the table is wider than the page."""
-    if figure and has_interval(text):
-        parts = " ".join(f'<span class="short">{_text(x)}</span>' for x in text.split(" ", 1))
-        return f'<{tag} class="number interval">{parts}</{tag}>'
-    if isinstance(text, Number) and text.best:
-        return f'<{tag} class="number"><b>{_text(text)}</b></{tag}>'
+    if figure and isinstance(text, Number) and (found := _INTERVAL.fullmatch(text)):
+        parts = " ".join(f'<span class="short">{_text(x)}</span>' for x in found.groups())
+        return f'<{tag} class="number interval{" best" * text.best}">{parts}</{tag}>'
     if figure or len(text) <= _SHORT:
         return f'<{tag} class="{"number" if figure else "short"}">{_text(text)}</{tag}>'
     return f"<{tag}>{_text(text)}</{tag}>"

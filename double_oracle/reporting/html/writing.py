@@ -13,7 +13,7 @@ from PIL import Image
 
 from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.folders import Folder, claim
-from double_oracle.reporting import exports
+from double_oracle.reporting import exports, formatting
 from double_oracle.reporting.audits.results import AtPoint, by_point
 from double_oracle.reporting.figures import drawing
 from double_oracle.reporting.html import page, tex
@@ -29,6 +29,9 @@ from double_oracle.store.study_plan import Point, is_study
 PAGE, DOCUMENT = "report.html", "report.tex"
 # Without dates and random ids, the same runs give the same bytes.
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+# Each file that could go into a paper alone says if it comes from --quick.
+_STAMP = "Made with --quick: do not quote."
+_RESUME = "Continue it with audit --resume."
 
 Sources = str | Path | Sequence[str | Path]
 
@@ -59,14 +62,19 @@ def write_report_in(out: Folder, sources: Sources, baseline: str | None = None) 
         raise UserError(f"A report is a folder that holds {PAGE}. Give {out.path.with_suffix('')}.")
     runs: dict[str, list[Group]] = {}
     sections: dict[str, Iterable[Block]] = {}
+    quick: dict[str, bool] = {}
     notices: list[str] = []
     for name, path in zip(_names(paths), paths, strict=True):
         if is_audit(path) or (path / "audit.json").is_file():
-            sections[name] = _audit_blocks(path, baseline)
+            plan = AuditPlan.read(path)
+            sections[name], quick[name] = _audit_blocks(path, plan, baseline), plan.quick
+            if plan.unfinished:
+                left = formatting.count(plan.unfinished, "unfinished audit")
+                notices.append(f"The report of {name} leaves out at least {left}. {_RESUME}")
             continue
         runs[name], problems = _read(path)
         notices += [f"The report of {name} leaves out {problem}" for problem in problems]
-        first = runs[name][0].records[0]
+        quick[name] = (first := runs[name][0].records[0]).quick
         sections[name] = study_blocks(runs[name]) if is_study(path) else run_blocks(first)
     if baseline is not None and len(runs) == len(paths):
         raise UserError("A baseline is one of an audit's defences, and no source is an audit.")
@@ -74,12 +82,13 @@ def write_report_in(out: Folder, sources: Sources, baseline: str | None = None) 
         warnings.warn(notice, Caution, stacklevel=1)
     contents: dict[str, bytes] = {}
     with drawing.style():
-        parts = list(_rendered([Paragraph(x, "warning") for x in notices], contents, ""))
-        parts += _rendered(overview(runs), contents, "") if len(runs) > 1 else []
+        opening: list[Block] = [Paragraph(x, "warning") for x in notices]
+        opening += overview(runs) if len(runs) > 1 else []
+        parts = list(_rendered(opening, contents, "", any(quick[x] for x in runs)))
         for number, (name, blocks) in enumerate(sections.items(), start=1):
             plain = re.sub(r"[^A-Za-z0-9-]+", "-", name)[:40]
             prefix = f"{number}-{plain}-" if len(paths) > 1 else ""
-            parts += _rendered([Heading(name, level=1), *blocks], contents, prefix)
+            parts += _rendered([Heading(name, level=1), *blocks], contents, prefix, quick[name])
     contents[DOCUMENT] = tex.document(x.latex for x in parts)
     latex = (x for name, x in contents.items() if name.endswith(".tex"))
     if foreign := " ".join(sorted(set[str]().union(*map(exports.foreign_to_pdflatex, latex)))[:8]):
@@ -112,10 +121,9 @@ def _read(path: Path) -> tuple[list[Group], list[str]]:
     return groups_of(members), problems
 
 
-def _audit_blocks(path: Path, baseline: str | None) -> Iterator[Block]:
-    plan = AuditPlan.read(path)
+def _audit_blocks(path: Path, plan: AuditPlan, baseline: str | None) -> Iterator[Block]:
     if not (points := by_point(plan, read_results(path, plan))):
-        raise UserError(f"{path} has no finished audit yet. Continue it with audit --resume.")
+        raise UserError(f"{path} has no finished audit yet. {_RESUME}")
     return audit_blocks(plan, points, _title_of(baseline, points, path))
 
 
@@ -133,15 +141,17 @@ def _title_of(baseline: str | None, points: Sequence[AtPoint], path: Path) -> st
 
 
 def _rendered(
-    blocks: Iterable[Block], contents: dict[str, bytes], prefix: str
+    blocks: Iterable[Block], contents: dict[str, bytes], prefix: str, quick: bool
 ) -> Iterator[_Rendered]:
     """Adds each block's PDF, PNG, CSV and LaTeX files to `contents`, and yields its two forms."""
     for block in blocks:
         if isinstance(block, Folded):
-            inner = (x.html for x in _rendered(block.blocks, contents, prefix))
+            inner = (x.html for x in _rendered(block.blocks, contents, prefix, quick))
             yield _Rendered(page.folded(block.title, inner))
         elif isinstance(block, Chart):
             figure, name = block.draw(), f"figures/{prefix}{block.name}.pdf"
+            if quick:
+                figure.text(0.5, 0.5, _STAMP, ha="center", rotation=20, size="x-large", alpha=0.2)
             contents[name] = _saved(figure, "pdf")
             svg, inches = _saved(figure, "svg"), figure.get_figwidth()
             html = page.figure(svg, "svg+xml", inches, block.caption, name)
@@ -153,9 +163,8 @@ def _rendered(
             html = page.figure(block.png, "png", inches, block.caption, name)
             yield _Rendered(html, tex.figure(name, inches, block.caption))
         elif isinstance(block, Paragraph) and block.file:
-            contents[name := f"{prefix}{block.file}"] = f"{tex.prose(block)}\n".encode(
-                errors="replace"
-            )
+            text = exports.latex_text(f"{_STAMP} {block.text}" if quick else block.text)
+            contents[name := f"{prefix}{block.file}"] = f"{text}\n".encode(errors="replace")
             yield _Rendered(page.prose(block._replace(file=name)), rf"\input{{{name}}}")
         elif isinstance(block, Heading | Paragraph):
             yield _Rendered(page.prose(block), tex.prose(block))
@@ -164,7 +173,7 @@ def _rendered(
         elif block.table.rows:
             table, name = block.table.trimmed(), f"tables/{prefix}{block.name}"
             contents[f"{name}.csv"] = exports.table_as_csv(table)
-            contents[f"{name}.tex"] = exports.as_latex(table)
+            contents[f"{name}.tex"] = exports.as_latex(table, _STAMP if quick else "")
             yield _Rendered(page.table(table, f"{name}.csv, .tex"), tex.table(table, f"{name}.tex"))
 
 

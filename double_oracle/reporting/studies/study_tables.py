@@ -268,7 +268,7 @@ def warnings(groups: Sequence[Group], *, rest: str) -> list[str]:
         for (defence, _), messages in _raised(group).items():
             runs = f"{len(messages)} of {formatting.count(len(group.finished), 'run')}"
             if len(set(messages)) > 1:
-                runs += ", as the first says"
+                runs += ", such as this one"
             paragraphs.append(f"Warning ({point}{defence}, {runs}): {messages[0]}")
     if (more := len(paragraphs) - _MOST_WARNINGS) > 0:
         paragraphs[_MOST_WARNINGS:] = [f"{rest} lists {formatting.count(more, 'more warning')}."]

@@ -282,7 +282,7 @@ def test_a_study_has_a_floor_for_each_point_and_counts_its_warnings():
     assert [row[-1] for row in study_tables.floors(groups).rows] == ["0.750", "0.500"]
     assert study_tables.threat_model(groups) == THREAT_MODEL
     assert study_tables.warnings(groups, rest="It")[2:4] == [
-        "Warning (size = 1, equilibrium, 2 of 2 runs, as the first says): "
+        "Warning (size = 1, equilibrium, 2 of 2 runs, such as this one): "
         "The attack that left 0.7 is at full strength.",
         "Warning (size = 2, opening, 1 of 2 runs): It does no better than the floor.",
     ]

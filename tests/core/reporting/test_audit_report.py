@@ -1,8 +1,11 @@
 """The report of an audit, and the curves that it shares with a study's."""
 
+import base64
 import csv
+import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +16,7 @@ from toy_walls import Wall, payoff
 import double_oracle as do
 from double_oracle.base.errors import Caution
 from double_oracle.cli import main
-from double_oracle.reporting.audits import method, tables
+from double_oracle.reporting.audits import method, tables, warnings
 from double_oracle.reporting.audits.results import WORST, by_point
 from double_oracle.reporting.figures import curves, drawing
 from double_oracle.reporting.figures.curves import Mark
@@ -69,7 +72,59 @@ def test_the_table_has_defences_by_attacks_and_marks_the_best(swept):
     lines = (report / "tables/attacks-2.tex").read_text().splitlines()
     marks = {x.split(" & ")[0]: x.count(r"\textbf") for x in lines if x.endswith(r"\\")}
     assert (marks[r"Low \& cheap"], marks[r"Tall\_50\%"], marks["Floor"]) == (0, 6, 0)
-    assert f"<b>{float(tall['Worst case']):.3f} ±" in (report / "report.html").read_text()
+    bold = f'best"><span class="short">{float(tall["Worst case"]):.3f}</span> <span'
+    assert bold in (report / "report.html").read_text()
+
+
+def with_audits(at, place, change):
+    """Returns the point after changing each audit of one of its defences."""
+    defences, row = list(at.defences), at.defences[place]
+    defences[place] = replace(row, by_seed={seed: change(x) for seed, x in row.by_seed.items()})
+    return replace(at, defences=defences)
+
+
+def test_all_points_show_the_attack_that_harms_each_defence_most(swept, monkeypatch):
+    """Poke does more harm on average, but here Shove is the tall wall's weak spot."""
+
+    def swapped(audit):
+        families = {"Poke": audit.families["Shove"], "Shove": audit.families["Poke"]}
+        return audit.replace(families={**audit.families, **families})
+
+    monkeypatch.setattr(tables, "_SCRIPTED", 1)
+    points = swept[2]
+    assert "Shove" not in tables.by_attack(points[0], points).header
+    points = [with_audits(points[0], 1, swapped), *points[1:2]]
+    assert all({"Poke", "Shove"} < {*tables.by_attack(at, points).header} for at in points)
+
+
+def test_a_worst_case_that_a_column_beats_gets_a_warning(swept):
+    def mistaken(audit):
+        return audit.replace(worst_case=audit.attacks["look-ahead"]["fitted"])
+
+    at = swept[2][1]
+    assert "too high" not in " ".join(warnings.paragraphs([at]))
+    text = " ".join(warnings.paragraphs([with_audits(at, 0, mistaken)]))
+    assert "too high: Low & cheap with force = 1 (Planner leaves 0.520, not 0.770)." in text
+
+
+def test_a_repeated_warning_says_where_its_figures_are_from(swept):
+    (text,) = warnings.paragraphs(swept[2])
+    assert text.startswith(
+        "Warning in 12 of 18 audits (Low & cheap; Tall_50%). "
+        "The first is Low & cheap with force = 2, seed 0: The worst case, "
+    )
+
+
+def test_every_file_for_a_paper_says_if_it_is_from_a_quick_audit(swept, tmp_path):
+    audited(tmp_path, seeds=2, quick=True)
+    page = do.write_report(tmp_path / "audit", tmp_path / "report").read_text()
+    for report, quick in ((tmp_path / "report", True), (swept[0], False)):
+        for path in (report / "method.tex", *report.glob("tables/*.tex")):
+            assert ("quick: do not quote" in path.read_text()) == quick
+    (svg,) = re.findall(r"svg\+xml;base64,([^\"]+)", page)
+    assert b"quick: do not quote" in base64.b64decode(svg)
+    assert "suite was reduced" in page
+    assert "Two seeds give" in page
 
 
 def test_the_difference_is_paired_by_seed(swept):
@@ -135,9 +190,10 @@ def test_an_exact_games_method_claims_no_intervals(tmp_path):
 
 def test_a_plain_audits_table_says_that_its_attacks_played_fewer_episodes(swept, tmp_path):
     _, (at,) = audited(tmp_path, {"Floor": Wall(), "Tall ★": Wall(height=4)})
-    assert "played 16 episodes, and other attacks as few as 4" in tables.by_attack(at).note
-    assert "as few as" not in tables.by_attack(swept[2][0]).note
-    assert [row[0] for row in tables.by_attack(at).rows] == ["Floor (audited)", "Tall ★", "Floor"]
+    table = tables.by_attack(at, [at])
+    assert "played 16 episodes, and other attacks as few as 4" in table.note
+    assert "as few as" not in tables.by_attack(swept[2][0], swept[2]).note
+    assert [row[0] for row in table.rows] == ["Floor (audited)", "Tall ★", "Floor"]
     with pytest.warns(Caution, match="pdflatex cannot set ★"):
         do.write_report(tmp_path / "audit", tmp_path / "report")
 

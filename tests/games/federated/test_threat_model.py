@@ -154,7 +154,7 @@ def test_it_claims_no_f_that_a_rule_lacks():
     assert facts(drops_a_share())["f"] is None
     members = [Always(tactic=x) for x in (rules.Mean(), rules.Median())]
     text = GAME.threat_model(Mixture.of(do.Side.DEFENDER, members, [0.9, 0.1])).description
-    assert "The lowest f among its rules that have one is 4, and more attackers" in text
+    assert "The lowest f among its rules that have one is 4 attackers a round, and" in text
 
 
 def test_it_names_the_imported_attacks():
