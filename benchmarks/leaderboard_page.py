@@ -20,7 +20,7 @@ START = f"""\
 Each track ranks aggregation rules by their worst case under attackers who adapt to them.
 [The guide](how-to/score-on-the-leaderboard.md) has the method, the threat model, and the commands
 that score your own rule and check an entry. Figures are on held-out episodes, and ± gives the 95%
-interval.
+interval. An accuracy of 0.1 is chance. A model that has overflowed scores 0, and is no more ruined.
 
 {textwrap.fill(standings.BOUNDS, 100)}
 """

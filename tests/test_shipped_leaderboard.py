@@ -22,6 +22,12 @@ def test_a_track_keeps_the_settings_behind_its_entries(track):
     assert do.load_config(tracks()[track].config) == do.load_config(saved)
 
 
+@pytest.mark.parametrize("heat", ["heat-1", "heat-2"])
+def test_a_heat_keeps_the_settings_behind_its_entries(heat):
+    configs = tracks()["iid-sampled"].configs(STAGES[heat])
+    assert do.load_config(*configs) == do.load_config(ROOT / f"tests/data/tracks/{heat}.gin")
+
+
 @pytest.mark.parametrize("track", [x for x in tracks() if entries.shipped_entries(x)])
 def test_a_filled_track_has_every_built_in_rule_and_the_floor(track):
     found = entries.shipped_entries(track).values()

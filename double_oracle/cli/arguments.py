@@ -101,6 +101,7 @@ def _report(add: _Add) -> None:
         metavar="NAME",
         help="the audited defence to compare with (default: the first)",
     )
+    _repeatable(add, "--without", "NAME", "an audited defence to leave out; repeatable")
     add("--out", type=_path, metavar="DIR", help="a new folder (default: a new one under runs/)")
 
 

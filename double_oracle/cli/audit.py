@@ -39,9 +39,8 @@ def main(arguments: argparse.Namespace) -> None:
     with Audits.open(arguments.resume, trust=trust) as audits:
         games = [x.game for x in audits.experiments]
         defences = [from_flag(games, text, trust=trust) for text in arguments.defence]
-        if arguments.seeds:
-            audits.add_seeds(_more_seeds(arguments.seeds, audits.plan.points[0].seeds))
-        audits.add_defences(defences)
+        have = audits.plan.points[0].seeds
+        audits.extend(defences, _more_seeds(arguments.seeds, have) if arguments.seeds else ())
         _run(audits, arguments)
 
 

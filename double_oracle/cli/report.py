@@ -10,7 +10,7 @@ from double_oracle.reporting.terminal.display import Terminal
 
 def main(arguments: argparse.Namespace) -> None:
     with new_folder(arguments, prefix="report-", named_after=arguments.sources[0]) as out:
-        written = write_report_in(out, arguments.sources, arguments.baseline)
+        written = write_report_in(out, arguments.sources, arguments.baseline, arguments.without)
     with Terminal() as terminal:
         terminal.heading("Open this page. Its figures and tables lie beside it.")
         terminal.command(str(written))

@@ -158,6 +158,4 @@ def _extend(audits: Audits, grid: Grid, defences: Sequence[Defence], *, deals: b
         problem = "it lacks the opening defences"
     if problem:
         raise UserError(f"{audits.path} holds another audit: {problem}. Give `out` a new folder.")
-    if deals:
-        audits.add_seeds(grid[0][0].seeds)
-    audits.add_defences(defences)
+    audits.extend(defences, grid[0][0].seeds if deals else ())

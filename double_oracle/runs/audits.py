@@ -17,7 +17,7 @@ from double_oracle.base.sides import Side
 from double_oracle.base.wording import listed
 from double_oracle.config import render
 from double_oracle.core.game import Game, load_once
-from double_oracle.core.population import Entry, numbered, unique
+from double_oracle.core.population import Entry
 from double_oracle.evaluation.audit import audit
 from double_oracle.executors import Executor
 from double_oracle.executors.sharing import share
@@ -29,7 +29,8 @@ from double_oracle.reporting.audits import results as figures
 from double_oracle.reporting.commands import audits as views
 from double_oracle.results.audits import Audit
 from double_oracle.runs import preflight
-from double_oracle.runs.defences import Defence
+from double_oracle.runs.defences import Defence, distinct, kept_settings
+from double_oracle.runs.sweeps import MOST_RUNS
 from double_oracle.store.audit_plan import NAME, ONLY_CELL, AuditPlan, Result, Slot, read_result
 from double_oracle.store.folder import FileJournal, discarded_if_blank
 from double_oracle.store.manifest import installed_commit, installed_versions
@@ -73,6 +74,8 @@ class Audits:
         self.path, self.experiments = folder.path, [experiment for _, experiment in grid]
         self.defences, self.games = list(defences), list[Game]()
         self._found: dict[str, Audit] = {}
+        # The fingerprint of the code that plays now, by each slot's file.
+        self._codes: dict[str, Fingerprint] = {}
         for slot in (y for x in self.plan.slots.values() for y in x if y.checksum):
             try:
                 self._found[slot.file] = read_result(self.path, slot)
@@ -97,14 +100,14 @@ class Audits:
         defences: without any, the games' opening defences are audited.
         brief: measures only the worst cases. Otherwise seeds or sweeps give the full detail.
         """
-        points = [point for point, _ in grid]
+        _check_size(points := [point for point, _ in grid])
         if plain := not deals and not points[0].values:
             points = [points[0].replace(runs=(ONLY_CELL,))]
         out.own(_LOCK, _PENDING)
         for number, (_, experiment) in enumerate(grid, start=1):
             setup = Setup(experiment=experiment, opening=())
             out.write(f"record/point-{number}.pkl", pack("setup", setup))
-        defences = _distinct([], defences)
+        defences = distinct([], defences)
         for number, defence in enumerate(defences, start=1):
             _write_defence(out, number, defence)
         plan = AuditPlan(
@@ -140,9 +143,20 @@ class Audits:
             saved = [_packed(path / x, "defence").value(trust=trust) for x in names]
             yield cls(folder, plan, grid, [Defence(*x) for x in saved], trust)
 
-    def add_defences(self, defences: Sequence[Defence]) -> None:
-        """Adds those that the audit lacks, and gives any that it has its new title."""
-        before, after = self.defences, _distinct(self.defences, defences)
+    def extend(self, defences: Sequence[Defence], seeds: Sequence[int] = ()) -> None:
+        """Adds the defences and seeds that the audit lacks, and gives a defence any new title."""
+        if seeds and not self.plan.deals:
+            raise UserError(
+                f"{self.path} was started without seeds, so it cannot take more. Start a new audit."
+            )
+        points = self.plan.points
+        if seeds:
+            seeds = list(dict.fromkeys([*points[0].seeds, *seeds]))
+            points = tuple(
+                Point.of(n, x.values, seeds).replace(words=x.words) for n, x in enumerate(points, 1)
+            )
+        _check_size(points)
+        before, after = self.defences, distinct(self.defences, defences)
         # A defence that cannot play would stop every later resume.
         for experiment in self.experiments if after[len(before) :] else ():
             preflight.rehearse(experiment, [x.entry for x in after[len(before) :]])
@@ -150,16 +164,7 @@ class Audits:
         for number, defence in enumerate(self.defences, start=1):
             if defence not in before:
                 _write_defence(self._folder, number, defence)
-        self._save(defences=len(self.defences))
-
-    def add_seeds(self, seeds: Sequence[int]) -> None:
-        if not self.plan.deals:
-            raise UserError(
-                f"{self.path} was started without seeds, so it cannot take more. Start a new audit."
-            )
-        seeds = list(dict.fromkeys([*self.plan.points[0].seeds, *seeds]))
-        points = enumerate(self.plan.points, start=1)
-        self._save(points=[Point.of(n, x.values, seeds).replace(words=x.words) for n, x in points])
+        self._save(points=points, defences=len(self.defences))
 
     @functools.cached_property
     def cells(self) -> list[Cell]:
@@ -178,7 +183,7 @@ class Audits:
         for cell in self.cells:
             defences = self._defences_of(cell, [])
             slots = self._slots(cell, defences, stale)
-            left = [x for x, slot in zip(defences, slots, strict=True) if not slot.checksum]
+            left = [x for x, slot in zip(defences, slots, strict=True) if not slot.done]
             trains = self.plan.opening and cell.name not in self.plan.slots
             waiting += len(left) + len(cell.experiment.trained_defences) * trains
             if left and cell.point not in rehearsed:
@@ -187,7 +192,8 @@ class Audits:
                 preflight.rehearse(cell.experiment, players, suite=True)
         if stale:
             text = f"Your code has changed, so {listed(sorted(stale))} will be audited again."
-            warnings.warn(text, Caution, stacklevel=1)
+            kept = (y for x in self.defences if x.entry.name in stale for y in kept_settings(x))
+            warnings.warn(" ".join([text, *kept]), Caution, stacklevel=1)
         return waiting
 
     def advance(
@@ -205,7 +211,7 @@ class Audits:
             (cell, place)
             for cell in self.cells
             for place, slot in enumerate(self.plan.slots[cell.name])
-            if not slot.checksum
+            if not slot.done
         ]
         # Tables that lack some results, or hold those of older code, must not pass for the answer.
         self._folder.remove(BY_SEED, RESULTS)
@@ -242,7 +248,7 @@ class Audits:
             Result(self.plan.points[index], seed, slot, self._found[slot.file])
             for index, seed, cell in self.plan.cells()
             for slot in self.plan.slots.get(cell, ())
-            if slot.checksum and slot.file in self._found
+            if slot.done and slot.file in self._found
         ]
 
     def worst_attacker(self, result: Result) -> Entry:
@@ -252,17 +258,21 @@ class Audits:
     def _audit(
         self, cell: Cell, place: int, defence: Defence, lane: Executor, progress: Progress
     ) -> Result:
-        slots, experiment = list(self.plan.slots[cell.name]), cell.experiment
-        journal = self._journal(_PENDING, slots[place].file, slots[place].code)
+        file, experiment = self.plan.slots[cell.name][place].file, cell.experiment
+        journal = self._journal(_PENDING, file, code := self._codes[file])
         runner = JobRunner(game=experiment.game, executor=lane, progress=progress, journal=journal)
         known = self._known(cell, defence)
         found, attacker = audit(experiment, runner, defence.entry, known, detail=self.plan.detail)
 
         # Other slots of this cell may have been finished meanwhile.
         slots = list(self.plan.slots[cell.name])
-        checksum = self._folder.write(slots[place].file, pack("audit", found))
+        checksum = self._folder.write(file, pack("audit", found))
         slot = slots[place] = slots[place].replace(
-            checksum=checksum, version=__version__, commit=installed_commit()
+            code=code,
+            stale=False,
+            checksum=checksum,
+            version=__version__,
+            commit=installed_commit(),
         )
         self._found[slot.file] = found
         self.plan = self.plan.replace(slots={**self.plan.slots, cell.name: slots})
@@ -297,7 +307,7 @@ class Audits:
     def _defences_of(self, cell: Cell, trained: Sequence[Entry]) -> list[Defence]:
         opening = cell.experiment.game.opening(Side.DEFENDER) if self.plan.opening else ()
         own = [Defence.of(x.name, x.strategy) for x in trained]
-        return _distinct([], [*own, *(Defence.of(x.label, x) for x in opening), *self.defences])
+        return distinct([], [*own, *(Defence.of(x.label, x) for x in opening), *self.defences])
 
     def _slots(self, cell: Cell, defences: Sequence[Defence], stale: set[str]) -> list[Slot]:
         """Returns a slot for each defence. Those whose code has changed are added to `stale`."""
@@ -305,6 +315,7 @@ class Audits:
         for number, (entry, title, known, _) in enumerate(defences, start=1):
             code = _code_of(cell.experiment, [entry, *known])
             file = cell.file(f"record/{file_name(number, entry.name)}")
+            self._codes[file] = code
             slot = Slot(name=entry.name, title=title, code=code, file=file)
             if (old := saved.get(entry.name)) and old.checksum and old.file in self._found:
                 missing = dict(old.code).keys() - dict(code).keys()
@@ -313,8 +324,8 @@ class Audits:
                         f"{entry.name} was audited with your {listed(sorted(missing))}, which is "
                         "not loaded now. Give the same --import as before."
                     )
-                slot = old.replace(title=title) if old.code == code else slot
-                stale.update([] if old.code == code else [entry.name])
+                slot = old.replace(title=title, stale=old.code != code)
+                stale.update([entry.name] * slot.stale)
             slots.append(slot)
         return slots
 
@@ -329,7 +340,7 @@ class Audits:
 
     def _views(self, cell: Cell) -> dict[str, bytes]:
         """Returns the files that show one cell's results."""
-        found = [self._found[x.file] for x in self.plan.slots[cell.name] if x.checksum]
+        found = [self._found[x.file] for x in self.plan.slots[cell.name] if x.done]
         data = views.as_data(found, cell.experiment.game.payoff_name)
         return {
             cell.file("config.gin"): render(cell.experiment).encode(),
@@ -342,7 +353,7 @@ class Audits:
         contents: dict[str, bytes] = {}
         for cell in self.cells:
             lost = not all((self.path / cell.file(x)).exists() for x in _VIEWS)
-            if lost and any(x.checksum for x in self.plan.slots[cell.name]):
+            if lost and any(x.done for x in self.plan.slots[cell.name]):
                 contents |= self._views(cell)
         for name, rows in {BY_SEED: figures.by_seed, RESULTS: figures.over_seeds}.items():
             contents[name] = exports.dicts_as_csv(rows(self.plan, self.results))
@@ -353,22 +364,9 @@ class Audits:
         self._folder.save({NAME: self.plan.as_json()})
 
 
-def _distinct(have: Sequence[Defence], more: Sequence[Defence]) -> list[Defence]:
-    """Appends the new defences, under unique names and titles. A repeat may only be retitled."""
-    defences = list(have)
-    for new in more:
-        strategies = [x.entry.strategy for x in defences]
-        place = strategies.index(new.entry.strategy) if new.entry.strategy in strategies else None
-        others = {x.title for i, x in enumerate(defences) if i != place}
-        if place is None:
-            entry = numbered([*(x.entry for x in defences), new.entry])[-1]
-            defences.append(new._replace(entry=entry, title=unique(new.title, others)))
-        elif new.titled:
-            if place >= len(have) and defences[place].titled and defences[place].title != new.title:
-                titles = f"{defences[place].title} and {new.title}"
-                raise UserError(f"{titles} are the same defence. Leave one out.")
-            defences[place] = defences[place]._replace(title=unique(new.title, others))
-    return defences
+def _check_size(points: Sequence[Point]) -> None:
+    if (cells := sum(len(x.seeds) for x in points)) > MOST_RUNS:
+        raise UserError(f"That is {cells:,} cells, and an audit may have {MOST_RUNS:,}.")
 
 
 def _code_of(experiment: Experiment, entries: Sequence[Entry]) -> Fingerprint:

@@ -3,18 +3,19 @@
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from double_oracle.base import files
 from double_oracle.base.errors import Caution, UserError
-from double_oracle.base.settings import Settings
+from double_oracle.base.settings import Settings, parts_of
 from double_oracle.base.sides import Side
 from double_oracle.base.wording import as_title
+from double_oracle.config.building import defaults_of
 from double_oracle.config.calls import build_call
 from double_oracle.core.game import Auditable, Game
-from double_oracle.core.population import Entry, Population
+from double_oracle.core.population import Entry, Population, numbered, unique
 from double_oracle.core.strategy import Strategy
 from double_oracle.store.manifest import NAME, Manifest, last_epoch, read_record
 from double_oracle.store.strategy_files import load_strategies, unpack_strategy
@@ -45,6 +46,54 @@ class Defence(NamedTuple):
         words = words if len(words) <= _LONGEST_TITLE else name.replace("-", " ")
         entry = Entry(side=Side.DEFENDER, name=name, strategy=strategy)
         return cls(entry, as_title(words), tuple(known))
+
+
+def distinct(have: Sequence[Defence], more: Sequence[Defence]) -> list[Defence]:
+    """Appends the new defences under unique names and titles, and merges those that repeat one."""
+    defences = list(have)
+    for new in more:
+        strategies = [x.entry.strategy for x in defences]
+        place = strategies.index(new.entry.strategy) if new.entry.strategy in strategies else None
+        others = {x.title: x for i, x in enumerate(defences) if i != place}
+        if new.titled and (owner := others.get(new.title)) and owner.titled:
+            raise UserError(
+                f"The title {new.title} already belongs to {owner.entry.strategy.describe()}. Give "
+                f"{new.entry.strategy.describe()} another, or first give that one a new title."
+            )
+        new = new._replace(title=unique(new.title, others))
+        if place is None:
+            entry = numbered([*(x.entry for x in defences), new.entry])[-1]
+            defences.append(new._replace(entry=entry))
+        else:
+            defences[place] = _merged(defences[place], new, saved=place < len(have))
+    return defences
+
+
+def _merged(old: Defence, new: Defence, *, saved: bool) -> Defence:
+    """Returns a defence that was named twice, with the attackers that came with either."""
+    if not saved and old.titled and new.titled and old.title != new.title:
+        raise UserError(f"{old.title} and {new.title} are the same defence. Leave one out.")
+    known = tuple(dict.fromkeys((*old.known, *new.known)))
+    if old.known and known != old.known:
+        text = f"{old.title} is named twice, with other known attackers. It has one row, and its "
+        warnings.warn(f"{text}unfinished audits try all of them.", Caution, stacklevel=1)
+    merged = old._replace(known=known)
+    return merged._replace(title=new.title, titled=True) if new.titled else merged
+
+
+def kept_settings(defence: Defence) -> Iterator[str]:
+    """Yields a sentence for each setting of the user's own classes that is not at its default.
+
+    A saved defence holds all its settings, so an edited default does not reach it.
+    """
+    for part in parts_of(defence.entry.strategy):
+        if not type(part).__module__.startswith("double_oracle."):
+            for name, default in defaults_of(type(part)).items():
+                if (value := getattr(part, name)) != default:
+                    yield (
+                        f"{defence.title} keeps {name} = {value!r}. To audit the default, "
+                        f"{default!r}, name the defence again under another title."
+                    )
 
 
 def from_flag(games: Sequence[Game], text: str, *, trust: bool) -> Defence:

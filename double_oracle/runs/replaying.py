@@ -29,6 +29,8 @@ from double_oracle.store.tracks import STAGES, track_named
 _ROUNDING = 2 * 10**-entries.PLACES
 # The chance that an honest figure fails on another processor.
 _FALSE_ALARMS = 0.001
+# A ruined model's replay may have no spread at all, so its margin counts as at least this.
+_LEAST_MARGIN = 0.005
 
 
 class Replay(NamedTuple):
@@ -119,7 +121,8 @@ def compare(entry: LeaderboardEntry, played: Sequence[Sequence[Measurement]]) ->
         weights = [x / len(measured) for found in measured for x in found.weights]
         gap, spread = (weighted_mean_of(x, weights, 1 - _FALSE_ALARMS) for x in (gaps, again))
         # An entry must not widen its own tolerance, so the replay's spread limits it too.
-        if abs(gap.mean) > min(_margin(gap), math.sqrt(2) * _margin(spread)) + _ROUNDING:
+        limit = max(math.sqrt(2) * _margin(spread), _LEAST_MARGIN)
+        if abs(gap.mean) > min(_margin(gap), limit) + _ROUNDING:
             claimed = spread.mean + gap.mean
             problems.append(
                 f"Its {figure} is {claimed:.5f}, but the replay gives {spread.mean:.5f}."

@@ -121,7 +121,7 @@ def _opened(
 ) -> Iterator[Audits]:
     if is_audit(path):
         with Audits.open(path, trust=trust) as audits:
-            audits.add_defences(defences)
+            audits.extend(defences)
             yield audits
         return
     grid = [(Point.of(1, {}, stage.seeds), score.experiment(stage))]

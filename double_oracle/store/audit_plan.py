@@ -30,6 +30,7 @@ class Slot(Settings):
     file: its result, relative to the audit's folder.
     checksum: that file's, or None while there is no result.
     version, commit: those of double-oracle that made the result. Only a clone knows its commit.
+    stale: whether the user's code has changed since. The result is kept in case that is undone.
     """
 
     name: str
@@ -39,6 +40,11 @@ class Slot(Settings):
     checksum: str | None = None
     version: str = ""
     commit: str | None = None
+    stale: bool = False
+
+    @property
+    def done(self) -> bool:
+        return self.checksum is not None and not self.stale
 
     def validate(self) -> None:
         if self.file[:1] == "/" or ".." in self.file.split("/"):
@@ -82,7 +88,7 @@ class AuditPlan(Settings):
     def unfinished(self) -> int:
         """Counts the slots without a result, and the cells without slots."""
         slots = [self.slots.get(cell) for *_, cell in self.cells()]
-        return sum(sum(not y.checksum for y in x) if x else 1 for x in slots)
+        return sum(sum(not y.done for y in x) if x else 1 for x in slots)
 
     def as_json(self) -> bytes:
         points = [settings_of(x) for x in self.points]
@@ -136,7 +142,7 @@ def read_results(folder: Path, plan: AuditPlan) -> list[Result]:
             Result(plan.points[index], seed, slot, read_result(folder, slot))
             for index, seed, cell in plan.cells()
             for slot in plan.slots.get(cell, ())
-            if slot.checksum
+            if slot.done
         ]
     except UserError as error:
         raise UserError(f"{error}\nThe audit's --resume makes that result again.") from None

@@ -15,15 +15,16 @@ import pytest
 import scipy.stats
 import toy_walls
 from own_modules import restart  # noqa: F401
-from toy_walls import EVENTS, PLAYED, Wall, payoff
+from toy_walls import EVENTS, PLAYED, Blow, Wall, payoff
 
 import double_oracle as do
 from double_oracle.base.errors import Caution
 from double_oracle.base.settings import KINDS
 from double_oracle.base.user_modules import import_user_module
 from double_oracle.cli import main
+from double_oracle.core.population import Entry
 from double_oracle.games.federated import Federated
-from double_oracle.runs.defences import from_flag
+from double_oracle.runs.defences import Defence, distinct, from_flag
 from double_oracle.store.user_code import fingerprint_played
 
 ROOT = Path(__file__).parents[2]
@@ -152,6 +153,11 @@ def test_a_failure_stops_only_its_own_audit(capsys):
         page = do.write_report("out", "report").read_text()
     assert "leaves out at least 1 unfinished audit" in page
     assert "finished seeds, of which it has 2 to 3" in page
+    assert "Unfinished: do not quote" in Path("report/tables/worst-cases.tex").read_text()
+
+    assert main(["report", "out", "--without=wall of height 2", "--out=rest"]) == 0
+    assert [x["Defence"] for x in rows("rest/tables/worst-cases.csv")] == ["Tall", "Floor"]
+    assert "nfinished" not in Path("rest/report.html").read_text()
 
 
 def test_a_damaged_result_is_named_and_made_again(finished, capsys):
@@ -198,6 +204,45 @@ def test_an_edited_defence_alone_is_audited_again(source, heights, restart, caps
     assert ("so wall will be audited again" in capsys.readouterr().err) == bool(heights)
     worst = json.loads(Path("out/audit.json").read_text())["defences"][1]["worst_case"]["mean"]
     assert worst == pytest.approx(payoff(max(heights, default=2)), abs=0.003)
+
+
+def test_an_edited_default_is_said_not_to_reach_a_saved_defence(restart, capsys):  # noqa: F811
+    source = OWN.replace('"Own"):', '"Own"):\n    height: float = 3.0')
+    restart({"own_wall.py": source})
+    flags = "--import=own_wall.py", "--defence=Ours=Own"
+    assert run("audit", "--config=walls.gin", *flags, "--out=out") == 0
+    restart({"own_wall.py": source.replace("3.0", "5.0")})
+    assert run("audit", "--resume=out", flags[0]) == 0
+    text = " ".join(capsys.readouterr().err.split())
+    assert "Ours keeps height = 3.0. To audit the default, 5.0," in text
+
+
+def test_results_count_again_once_an_edit_is_undone(restart):  # noqa: F811
+    def interrupt(height, game):
+        if height == 3:
+            EVENTS.clear()
+            raise KeyboardInterrupt
+
+    restart({"own_wall.py": OWN})
+    flags = "--import=own_wall.py", "--defence=Own"
+    assert run("audit", "--config=walls.gin", *flags, "--seeds=2", "--out=out") == 0
+    before = tables("out")
+    restart({"own_wall.py": OWN.replace("SCALE = 2", "SCALE = 3")})
+    EVENTS.append(interrupt)
+    assert run("audit", "--resume=out", flags[0]) == 130
+    with pytest.raises(do.UserError, match="no finished audit"):
+        do.write_report("out", "report")
+    restart({"own_wall.py": OWN})
+    PLAYED.clear()
+    assert run("audit", "--resume=out", flags[0]) == 0
+    assert (PLAYED, tables("out")) == ([], before)
+
+
+def test_a_defence_that_comes_twice_meets_the_attackers_of_both():
+    blows = [Entry(side=do.Side.ATTACKER, name=x, strategy=Blow(name=x, share=2)) for x in "ab"]
+    with pytest.warns(Caution, match="named twice"):
+        (merged,) = distinct([], [Defence.of("wall", Wall(), [x]) for x in blows])
+    assert merged.known == tuple(blows)
 
 
 HELPED = OWN.replace("SCALE = 2", "from own_helper import SCALE")
@@ -255,6 +300,12 @@ def test_a_count_of_seeds_on_resuming_is_the_total(capsys):
     [
         ("audit --resume=plain --seeds=2", "started without seeds"),
         ("audit --resume=plain --defence=A=ToyWall --defence=B=ToyWall", "the same defence"),
+        (
+            "audit --resume=dealt --seeds=3 --defence=Ours=ToyWall",
+            "belongs to the wall of height 3",
+        ),
+        ("report dealt --without=ours --out=report", "leave out every defence"),
+        ("report dealt --without=Theirs --out=report", "Theirs is not among the defences"),
         ("audit --resume=nowhere", "it does not exist"),
         ("audit --resume=plain --defence=Suite", "Suite is no wall"),
         ("audit --resume=plain --defence==ToyWall", "its title is empty"),
@@ -266,8 +317,10 @@ def test_a_count_of_seeds_on_resuming_is_the_total(capsys):
 )
 def test_a_mistake_is_named_and_changes_nothing(words, message, capsys):
     assert run("audit", "--config=walls.gin", "--out=plain") == 0
+    if "dealt" in words:
+        do.audit("walls.gin", {"Ours": Wall(height=3)}, seeds=1, out="dealt", workers=1)
     before = {x: x.read_bytes() for x in Path().rglob("*.*") if x.is_file()}
-    assert run(*words.split()) == 2
+    assert (main(words.split()) if "report" in words else run(*words.split())) == 2
     assert message in capsys.readouterr().err
     assert {x: x.read_bytes() for x in Path().rglob("*.*") if x.is_file()} == before
 
@@ -322,6 +375,7 @@ def test_python_takes_a_config_with_an_overlay():
         ({"sweep": {"ToyWalls.force": 2}}, "a list of values"),
         ({"sweep": {"ToyWalls.force": ["a"]}}, "must be a finite number"),
         ({"sweep": {"Experiment.epochs": [1, 2]}}, "the same settings"),
+        ({"seeds": 10_001}, "10,001 cells"),
         ({"defences": [3]}, "Each defence must be"),
         ({"out": "plain", "sweep": {"ToyWalls.force": [2]}}, "it sweeps other values"),
         ({"out": "plain", "quick": True}, "another audit: Suite.first_episodes is 4 and 2"),

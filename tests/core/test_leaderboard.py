@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from toy_walls import PLAYED, Wall, payoff
 import double_oracle as do
 from double_oracle.cli import main
 from double_oracle.reporting.commands import standings
+from double_oracle.runs import replaying
 from double_oracle.store import entries, tracks
 from double_oracle.store.entries import LeaderboardEntry
 from double_oracle.strategies import Constant
@@ -67,7 +69,7 @@ def test_a_score_prints_its_rank_among_the_shipped_entries(scored, elsewhere, ca
     assert run("score", "--resume=out", "--defence=ToyWall(height=0.55)") == 0
     assert {height for height, *_ in PLAYED} == {0, 0.55}
     text = " ".join(capsys.readouterr().out.split())
-    assert "Wall of height 0.55 ranks 6 of 6, or lower. Heat 1 stopped it" in text
+    assert "Wall of height 0.55 ranks 6 of 6, by an upper bound. Heat 1 stopped it" in text
     assert {x.name for x in Path("out/entries").iterdir()} == {
         "mine.json",
         "wall-of-height-0.55.json",
@@ -219,6 +221,15 @@ def test_the_replay_catches_episodes_that_were_edited_too(
     assert run("check", forged(scored, change, recompute=True)) == (0 if passes else 2)
     assert ("but not exactly" in " ".join(capsys.readouterr().out.split())) == passes
     assert run("check", "forged.json", "--exact") == 2
+
+
+def test_a_ruined_models_entry_may_differ_a_little_from_a_replay_without_spread(scored):
+    entry = entries.shipped_entries("walls")["fence"]
+    zeros = SimpleNamespace(strata=[np.zeros(8)], weights=[1], matchup=SimpleNamespace(outcomes={}))
+    for payoffs, passes in (([0.002] + [0] * 7, True), ([0.8] + [0] * 7, False)):
+        found = entry.by_seed[0].replace(unattacked=[[0] * 8], worst_case=[payoffs])
+        outcome = replaying.compare(entry.replace(by_seed=[found]), [[zeros, zeros]])
+        assert (not outcome.problems) == passes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

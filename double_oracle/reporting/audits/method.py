@@ -9,7 +9,7 @@ from double_oracle.reporting.audits import tables
 from double_oracle.reporting.audits.results import AtPoint
 from double_oracle.store.audit_plan import AuditPlan
 
-_NUMBER = re.compile(r"(\d+(?:[.,]\d+)*%?)")
+_NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?%?)")
 # The setting in brackets with which a threat model explains why something was not tried.
 _SETTING = re.compile(r" \((?:not in )?(?:Experiment|Suite)\.[^)]*\)")
 _FORMS = {
@@ -69,9 +69,9 @@ def _continued(text: str) -> str:
 
 
 def _merged(texts: Sequence[str]) -> str:
-    """Turns "10 of 100" and "20 of 100" into "10 or 20 of 100"."""
+    """Turns "10 of 100" and "20 of 100" into "10 or 20 of 100". All lists have the same order."""
     pieces = zip(*map(_NUMBER.split, texts), strict=True)
-    return "".join(listed(list(dict.fromkeys(x)), "or") for x in pieces)
+    return "".join(listed(x if len(set(x)) > 1 else x[:1], "or") for x in pieces)
 
 
 def _shared_label(some: Sequence[AtPoint], points: Sequence[AtPoint]) -> str:
@@ -85,7 +85,7 @@ def _shared_label(some: Sequence[AtPoint], points: Sequence[AtPoint]) -> str:
 
 def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
     audits = [x for at in points for x in at.audits]
-    slots = (x for own in plan.slots.values() for x in own if x.checksum)
+    slots = (x for own in plan.slots.values() for x in own if x.done)
     version = listed(sorted({x.version for x in slots}))
     yield (
         f"We searched for each defence's worst case with double-oracle {version} and its attack "
@@ -114,10 +114,18 @@ def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
 
 
 def _untried(points: Sequence[AtPoint]) -> Iterator[str]:
-    """Yields a sentence about what no audit tried, if there is anything."""
+    """Yields a sentence about what no audit tried, and others about what only some did not."""
     every = [x.threat_model.not_tried for at in points for x in at.audits]
-    if untried := [_SETTING.sub("", x) for x in every[0] if all(x in own for own in every)]:
+    shared = [x for x in every[0] if all(x in own for own in every)]
+    if untried := [_SETTING.sub("", x) for x in shared]:
         yield f"We did not try {listed(untried, 'or') if len(untried) < 3 else '; '.join(untried)}."
+    owners: dict[str, list[str]] = {}
+    for row in (x for at in points for x in at.defences):
+        for text in (y for x in row.by_seed.values() for y in x.threat_model.not_tried):
+            if text not in shared:
+                owners.setdefault(text.partition(" (")[0], []).append(row.title)
+    for text, titles in owners.items():
+        yield f"In audits of {listed(list(dict.fromkeys(titles)))}, we left out {text}."
 
 
 def _span(counts: Sequence[int]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from double_oracle.base.wording import as_title
 from double_oracle.reporting import formatting
 from double_oracle.reporting.studies.results import Mean, mean_over
 from double_oracle.results.audits import Audit
@@ -72,6 +73,11 @@ class AtPoint:
     def audits(self) -> list[Audit]:
         return [x for defence in self.defences for x in defence.by_seed.values()]
 
+    @property
+    def ranks(self) -> bool:
+        """Whether the worst cases rank the defences, which they do not in a general-sum game."""
+        return not any(x.general_sum for x in self.audits)
+
     def floor(self, measure: str | None = None) -> Mean | None:
         """Returns the floor's mean payoff or measure. Every defence of a seed has the same."""
         floors = {seed: x.floor_result for y in self.defences for seed, x in y.by_seed.items()}
@@ -82,18 +88,18 @@ class AtPoint:
 
 def by_point(plan: AuditPlan, results: Sequence[Result]) -> list[AtPoint]:
     """Groups the results. A point without any has no group."""
-    points = []
+    points, titles = [], _titles(results)
     for point, payoff_name in zip(plan.points, plan.payoff_names, strict=True):
         own = [x for x in results if x.point == point]
-        slots = {x.slot.name: x.slot for x in sorted(own, key=lambda x: x.slot.file.split("/")[-1])}
+        ordered = sorted(own, key=lambda x: x.slot.file.split("/")[-1])
         defences = [
             Audited(
                 point,
                 name,
-                _apart_from_floor(slot.title),
+                titles[name],
                 {x.seed: x.audit for x in own if x.slot.name == name},
             )
-            for name, slot in slots.items()
+            for name in dict.fromkeys(x.slot.name for x in ordered)
         ]
         if defences:
             points.append(AtPoint(point, payoff_name, defences))
@@ -147,8 +153,14 @@ def over_seeds(plan: AuditPlan, results: Sequence[Result]) -> Iterator[dict[str,
                 yield row
 
 
-def _apart_from_floor(title: str) -> str:
-    return f"{title} (audited)" if title == _FLOOR else title
+def _titles(results: Sequence[Result]) -> dict[str, str]:
+    """Returns each defence's title. One whose words change along a sweep goes by its name."""
+    titles = {}
+    for name in dict.fromkeys(x.slot.name for x in results):
+        title, *others = {x.slot.title for x in results if x.slot.name == name}
+        title = as_title(name.replace("-", " ")) if others else title
+        titles[name] = f"{title} (audited)" if title == _FLOOR else title
+    return titles
 
 
 def _swept(point: Point) -> dict[str, Any]:

@@ -28,24 +28,26 @@ def by_attack(at: AtPoint, points: Sequence[AtPoint]) -> Table:
     scripted, adaptive = (_families(points, adaptive=x) for x in (False, True))
     shown = [*_shown(points, scripted, _SCRIPTED), *_shown(points, adaptive, _ADAPTIVE)]
     names, digits = [UNATTACKED, *shown, WORST], digits_for([at])
-    cells = [_marked([x.mean(name) for x in at.defences], digits) for name in names]
+    cells = [_marked([x.mean(name) for x in at.defences], digits, at.ranks) for name in names]
     rows = [(x.title, *row) for x, *row in zip(at.defences, *cells, strict=True)]
     if floor := at.floor():
         rows.append((_FLOOR, *[""] * (len(names) - 1), digits.brief(floor.estimate)))
     every = len(scripted + adaptive)
     most = f"These are the most harmful of {every} families of scripted and adaptive attacks."
-    notes = _BOLD, most if len(shown) < every else "", _variants(at)
+    notes = _BOLD * at.ranks, most if len(shown) < every else "", _variants(at)
     return _table([at], _title([at], " under each attack"), ("Defence", *names), rows, 1, notes)
 
 
 def all_attacks(at: AtPoint) -> Table:
     """Lists every family of attacks in a row of its own, with each row's best marked."""
     names = [UNATTACKED, *_families([at], adaptive=False), *_families([at], adaptive=True), WORST]
-    rows = [(y, *_marked([x.mean(y) for x in at.defences], digits_for([at]))) for y in names]
+    rows = [
+        (y, *_marked([x.mean(y) for x in at.defences], digits_for([at]), at.ranks)) for y in names
+    ]
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
         _title([at], " under every attack"),
-        ("The best of each row is bold.", _variants(at)),
+        ("The best of each row is bold." * at.ranks, _variants(at)),
     )
     return _table([at], title, header, [row for row in rows if any(row[1:])], 1, notes)
 
@@ -68,13 +70,13 @@ def by_point(points: Sequence[AtPoint]) -> Table:
     """Lists each defence's worst case at each point of the sweeps, and marks each point's best."""
     titles, digits = _titles(points), digits_for(points)
     cells = [
-        _marked([x.mean(WORST) if x else None for x in _in_order(at, titles)], digits)
+        _marked([x.mean(WORST) if x else None for x in _in_order(at, titles)], digits, at.ranks)
         for at in points
     ]
     rows = list(zip(titles, *cells, strict=True))
     rows.append((_FLOOR, *(digits.brief(x.estimate) if (x := at.floor()) else "" for at in points)))
     header, swept = _across(points)
-    notes = [_BOLD]
+    notes = [_BOLD * any(at.ranks for at in points)]
     title = f"{_title(points)} in the worst case, by {swept}"
     return _table(points, title, header, [row for row in rows if any(row[1:])], 1, notes)
 
@@ -88,7 +90,7 @@ def differences(points: Sequence[AtPoint], baseline: str) -> Table:
                 clean, worst = (defence.minus(base, column) for column in (UNATTACKED, WORST))
                 cells = (_signed(x, digits) for x in (clean, worst))
                 start = *formatting.swept_values(at.point), defence.title
-                rows.append((*start, *cells, _verdict(worst)))
+                rows.append((*start, *cells, _verdict(worst) if at.ranks else ""))
     header = (
         *formatting.swept_names(points[0].point),
         "Defence",
@@ -275,12 +277,12 @@ def digits_for(points: Sequence[AtPoint]) -> Digits:
     return Digits.fitting(x.payoff.mean for x in matchups)
 
 
-def _marked(means: Sequence[Mean | None], digits: Digits) -> list[str]:
-    """Formats rival figures, and marks all that are the highest as printed."""
+def _marked(means: Sequence[Mean | None], digits: Digits, ranks: bool) -> list[str]:
+    """Formats rival figures, and if they rank the defences, marks all the highest as printed."""
     printed = [float(digits.number(x.estimate.mean)) for x in means if x]
     cells = [digits.brief(x.estimate) if x else None for x in means]
     for cell, value in zip(filter(None, cells), printed, strict=True):
-        cell.best = len(printed) > 1 and value == max(printed)
+        cell.best = ranks and len(printed) > 1 and value == max(printed)
     return [cell or "" for cell in cells]
 
 

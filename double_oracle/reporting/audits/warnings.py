@@ -20,7 +20,9 @@ _TWO_SEEDS = (
 def paragraphs(points: Sequence[AtPoint]) -> Iterator[str]:
     if any(x.suite.endswith("-reduced") for at in points for x in at.audits):
         yield _REDUCED
-    if all(len(x.by_seed) == 2 for at in points for x in at.defences):
+    rows = [x for at in points for x in at.defences]
+    sampled = any(len(y) > 1 for x in rows for y in x.first.strata["worst_case"])
+    if sampled and all(len(x.by_seed) == 2 for x in rows):
         yield _TWO_SEEDS
     if beaten := "; ".join(_beaten(points)):
         yield (

@@ -69,9 +69,10 @@ def verdict(entry: LeaderboardEntry, entries: Sequence[LeaderboardEntry]) -> str
     """Says where an entry stands among `entries`, which include it."""
     place, figure = f"{rank(entry, entries)} of {len(entries)}", DIGITS.estimate(entry.worst_case)
     if entry.is_bound:
+        heat = capitalised(entry.stage.replace("-", " "))
         return (
-            f"{entry.title} ranks {place}, or lower. {capitalised(entry.stage.replace('-', ' '))} "
-            f"stopped it: {entry.worst_attack} leaves {figure}. "
+            f"{entry.title} ranks {place}, by an upper bound. "
+            f"{heat} stopped it: {entry.worst_attack} leaves {figure}. "
             "For the whole suite, resume with --final."
         )
     text = f"{entry.title} ranks {place}, with a worst case of {figure}."

@@ -181,6 +181,39 @@ def test_the_method_is_one_paragraph_that_covers_the_sweeps(tmp_path):
     )
 
 
+def test_the_method_keeps_signs_and_exponents_and_the_order_of_its_lists():
+    texts = ["f = 4 at -1 in 1e-05.", "f = 4 at -2 in 1e-06.", "f = 9 at -1 in 1e-05."]
+    assert method._merged(texts) == "f = 4, 4 or 9 at -1, -2 or -1 in 1e-05, 1e-06 or 1e-05."
+
+
+def test_the_method_names_what_was_not_tried_against_only_one_defence(swept):
+    def spared(audit):
+        return audit.replace(
+            threat_model=audit.threat_model.replace(not_tried=["ladders", "moles"])
+        )
+
+    text = method.threat_model([with_audits(swept[2][0], 1, spared)])
+    assert text.endswith("We did not try ladders. In audits of Tall_50%, we left out moles.")
+
+
+def test_a_general_sum_game_has_no_best_defence(swept):
+    at = with_audits(swept[2][0], 0, lambda audit: audit.replace(general_sum=True))
+    for table in (tables.by_attack(at, [at]), tables.by_point([at]), tables.all_attacks(at)):
+        assert not any(getattr(x, "best", False) for row in table.rows for x in row)
+        assert "bold" not in table.note
+    assert tables.differences([at], "Tall_50%").rows[0][-1] == ""
+
+
+def test_a_defence_whose_own_setting_is_swept_has_one_line(swept):
+    folder = swept[0].parent / "audit"
+    results = [
+        x._replace(slot=x.slot.replace(title=f"Wall at {x.point.values}"))
+        for x in read_results(folder, swept[1])
+        if x.slot.name == "wall"
+    ]
+    assert [x[0] for x in tables.by_point(by_point(swept[1], results)).rows] == ["Wall", "Floor"]
+
+
 def test_an_exact_games_method_claims_no_intervals(tmp_path):
     do.audit("matrix", out=tmp_path / "audit", workers=1)
     plan = AuditPlan.read(tmp_path / "audit")
