@@ -71,7 +71,7 @@ def _continued(text: str) -> str:
 def _merged(texts: Sequence[str]) -> str:
     """Turns "10 of 100" and "20 of 100" into "10 or 20 of 100". All lists have the same order."""
     pieces = zip(*map(_NUMBER.split, texts), strict=True)
-    return "".join(listed(x if len(set(x)) > 1 else x[:1], "or") for x in pieces)
+    return "".join(listed([*x] if len(set(x)) > 1 else [x[0]], "or") for x in pieces)
 
 
 def _shared_label(some: Sequence[AtPoint], points: Sequence[AtPoint]) -> str:
