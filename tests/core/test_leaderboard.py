@@ -113,6 +113,13 @@ def test_a_finalist_below_a_bound_may_rank_higher(scored):
     assert "The whole suite may put 1 of those above it lower." in text
 
 
+def test_figures_that_print_alike_share_a_rank(scored):
+    entry = entries.shipped_entries("walls")["fence"]
+    means = 0.1, 0.100125, 0.101
+    found = [entry.replace(worst_case=do.Estimate(mean=x, low=0, high=1)) for x in means]
+    assert [standings.rank(x, found) for x in found] == [2, 2, 1]
+
+
 def test_the_leaderboard_lists_a_track_in_order(scored, capsys):
     assert main(["leaderboard", "walls"]) == 0
     rows = [

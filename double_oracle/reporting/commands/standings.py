@@ -25,8 +25,9 @@ def ranked(entries: Sequence[LeaderboardEntry]) -> list[LeaderboardEntry]:
 
 
 def rank(entry: LeaderboardEntry, entries: Sequence[LeaderboardEntry]) -> int:
-    """Returns the entry's place. Equal worst cases share one."""
-    return 1 + sum(x.worst_case.mean > entry.worst_case.mean for x in entries)
+    """Returns the entry's place. Worst cases that are equal as printed share one."""
+    own, *every = (float(DIGITS.number(x.worst_case.mean)) for x in (entry, *entries))
+    return 1 + sum(x > own for x in every)
 
 
 def lead(entry: LeaderboardEntry, other: LeaderboardEntry) -> Estimate | None:
