@@ -1,19 +1,23 @@
 """The wall-clock time of an audit of one rule in fl_mixed.gin, on two workers."""
 
+import subprocess
+import sys
 import tempfile
-from pathlib import Path
+import time
 
 from markdown_table import header, row
-from suite_results import audited
+from timed_runs import ROOT
 
 
 def main():
-    header("Rule", "Seconds", "Core-seconds", "Worst attack")
+    header("Rule", "Seconds")
     with tempfile.TemporaryDirectory() as folder:
         for rule in ("Krum", "Median", "FLTrust"):
-            found = audited(Path(folder, rule), 0, rule, "--workers=2")
-            seconds = (f"{found[name]:.0f}" for name in ("seconds", "core_seconds"))
-            row(rule, *seconds, found["worst_case"]["attacker"]["name"])
+            flags = "--config=fl_mixed.gin", f"--defence={rule}", f"--out={folder}/{rule}"
+            command = [sys.executable, ROOT / "run_do.py", "audit", *flags, "--workers=2"]
+            began = time.monotonic()
+            subprocess.run(command, stdout=sys.stderr, check=True)
+            row(rule, f"{time.monotonic() - began:.0f}")
 
 
 if __name__ == "__main__":

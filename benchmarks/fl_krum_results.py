@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/fl_krum_results.py FOLDER [PART...] [--seeds 0 1 2]
        [--settings default non-iid ...] [--workers N]
-The parts are runs, fixed, learning, tailored and from_scratch.
+The parts are runs, learning, tailored and from_scratch.
 The other settings take only the first seed. The runs that FOLDER holds are not made again.
 """
 
@@ -20,7 +20,7 @@ from double_oracle.config import load
 from double_oracle.core.mixture import Mixture
 from double_oracle.core.simulation import simulate
 from double_oracle.games.federated import Always
-from double_oracle.games.federated.attacks import LookAhead, Planner
+from double_oracle.games.federated.attacks import LookAhead
 from double_oracle.psro.experiment import Experiment
 from double_oracle.psro.jobs import Train
 from double_oracle.results.statistics import mean_of
@@ -74,26 +74,6 @@ def runs(options):
         )
 
 
-def fixed(options):
-    """Each rule on the menu under one fitted attack, which bounds its worst case from above.
-
-    That is the look-ahead, or the planner if it does more harm to a rule that is above the floor.
-    """
-    header("Setting", "Rule", "Unattacked", "Worst case, at most")
-    for setting in options.settings:
-        run, _ = finished(options, setting, options.seeds[0])
-        game = run.experiment.game
-        for rule in game.controls(DEFENDER)[0].options:
-            defence, found = Always(tactic=rule), []
-            for attack in (LookAhead(), Planner()):
-                found.append(held_out(game, defence, Always(tactic=attack.assuming(defence)), 16))
-                if found[-1].mean < run.record.final.floor.mean:
-                    break
-            unattacked = held_out(game, defence, game.passive(), 16)
-            worst = min(found, key=lambda x: x.mean)
-            row(setting, defence.describe(), f"{unattacked.mean:.3f}", interval(worst))
-
-
 def learning(options):
     """Each oracle's gains over the previous equilibrium, less those of its best constant action."""
     oracles = {
@@ -137,7 +117,7 @@ def from_scratch(options):
 
 
 if __name__ == "__main__":
-    parts = {x.__name__: x for x in (runs, fixed, learning, tailored, from_scratch)}
+    parts = {x.__name__: x for x in (runs, learning, tailored, from_scratch)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -1,4 +1,4 @@
-"""The fitted attacks with several times their usual effort, for larger_search.gin."""
+"""The fitted attacks with several times their usual effort. --import adds them to a suite."""
 
 from double_oracle.games.federated.attacks import LookAhead, Planner
 

@@ -1,4 +1,4 @@
-"""A small convolutional model for suite_results.py."""
+"""A small convolutional model for small_cnn.gin."""
 
 from torch import nn
 

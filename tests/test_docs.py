@@ -122,10 +122,11 @@ def cheaply(monkeypatch, whole_suite):
 @pytest.fixture
 def reader(elsewhere, monkeypatch):
     """Yields a module for a page's Python, with the kinds of other tests hidden from it."""
-    (elsewhere / "examples").symlink_to(ROOT / "examples")
+    for name in ("examples", "benchmarks"):
+        (elsewhere / name).symlink_to(ROOT / name)
     monkeypatch.syspath_prepend(elsewhere)
     kinds = known_kinds()
-    before, examples = dict(kinds), [x.stem for x in ROOT.glob("examples/*.py")]
+    before, examples = dict(kinds), ["small_cnn", *(x.stem for x in ROOT.glob("examples/*.py"))]
     held = {name: sys.modules.pop(name) for name in examples if name in sys.modules}
     for name in [
         x for x, kind in kinds.items() if not kind.__module__.startswith("double_oracle.")
