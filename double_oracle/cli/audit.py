@@ -115,8 +115,7 @@ def finish(
         kept = f", and {len(audits.results)} finished" if audits.results else ""
         work = f"{count(waiting, 'audit')} on {count(workers, 'worker')}"
         terminal.heading(f"{audits.path}: {work}{kept}")
-        table = audits.plan.detail != "brief"
-        seconds = forecast_audit(audits.cells[0].experiment, workers, waiting, table=table)
+        seconds = forecast_audit(audits.cells[0].experiment, workers, waiting, audits.plan.detail)
         terminal.forecast(seconds, executor.device)
         return audits.advance(executor, terminal.progress, show)
 

@@ -23,6 +23,7 @@ from double_oracle.evaluation.search import RIVALS_SHARE
 from double_oracle.executors.threads import one_thread
 from double_oracle.psro.experiment import Experiment, Suite
 from double_oracle.psro.schedule import Rung, Tier, ladder
+from double_oracle.results.audits import Detail
 from double_oracle.results.empirical import Cell, EmpiricalGame, Samples
 from double_oracle.results.statistics import bootstrap, has_constant_sum
 from double_oracle.runs.capacity import job_needs, warn_of_outsized_counts
@@ -86,14 +87,16 @@ def forecast(experiment: Experiment, workers: int) -> float | None:
 
 
 def forecast_audit(
-    experiment: Experiment, workers: int, defences: int, *, table: bool = True
+    experiment: Experiment, workers: int, defences: int, detail: Detail = "table"
 ) -> float | None:
     """Estimates the seconds for auditing so many defences, if they cost what opening ones do."""
     warn_of_outsized_counts(experiment)
     if experiment.game.horizon is None or refusal(job_needs(experiment, [Side.ATTACKER])):
         return None
     known, suite = len(experiment.game.opening(Side.ATTACKER)), experiment.suite or Suite()
-    return defences * _Costs(experiment, workers).search(suite, 1, known, table=table)
+    costs = _Costs(experiment, workers)
+    seconds = costs.search(suite, 1, known, table=detail != "brief")
+    return defences * (seconds + (costs.families(suite) if detail == "full" else 0))
 
 
 def _solving(experiment: Experiment) -> float:
@@ -184,6 +187,18 @@ class _Costs:
             step += sum(entrants) * len(stage.episodes)
             entrants = entrants[: schedule.places(len(entrants))]
         return self.together(jobs * defences) + defences * step * (game.horizon or 0) / self.workers
+
+    def families(self, suite: Suite) -> float:
+        """Returns the seconds in which each family but the worst plays the held-out episodes."""
+        game, paces = self.experiment.game, {}
+        for source, script in (
+            AttackSources.of(self.experiment, suite).scripts(self._defence).items()
+        ):
+            family = game.traits(script.usual).family if isinstance(game, Auditable) else ""
+            fitted = source.form == "fitted"
+            paces[family or source.attack] = self.fitted_pace if fitted else self.plain.pace
+        steps = self.experiment.final_episodes * (game.horizon or 0)
+        return sum(sorted(paces.values())[:-1]) * steps / self.workers
 
     @functools.cached_property
     def _defence(self) -> Mixture:

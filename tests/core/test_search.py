@@ -275,6 +275,7 @@ def test_the_forecast_counts_the_suites_steps_and_a_fitted_attacks_pace(monkeypa
     experiment = siege(attacker=None, tuner=None)
     expected = forecast_audit(experiment, workers=1, defences=1)
     assert forecast(experiment.replace(suite=None), 1) < forecast(experiment, 1) < expected
+    assert expected < forecast_audit(experiment, workers=1, defences=1, detail="full")
     clock[0] = 0
     audited(experiment)
     assert expected / 2 < clock[0] < 1.2 * expected
