@@ -294,7 +294,7 @@ def test_the_games_still_of_the_final_answer_is_saved_and_shown(record, tmp_path
     image = shown["1_overview/8_game_verdict/trigger"]
     assert (image.width, image.encoded_image_string) == (720, png)
     blocks, files = [x for x in sections.run_blocks(record) if isinstance(x, Still)], {}
-    ((html, _),) = writing._rendered(blocks, files, "")
+    ((html, _),) = writing._rendered(blocks, files, prefix="", stamp="")
     assert files == {"figures/game-1.png": png}
     assert f"data:image/png;base64,{base64.b64encode(png).decode()}" in html
 
