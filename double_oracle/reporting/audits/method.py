@@ -91,9 +91,9 @@ def _method(plan: AuditPlan, points: Sequence[AtPoint]) -> Iterator[str]:
         f"We searched for each defence's worst case with double-oracle {version} and its attack "
         f"suite {tables.suites(points)}."
     )
-    if any(x.general_sum for x in audits):
+    if not all(at.ranks for at in points):
         yield tables.HOSTILE
-    if all(len(y) == 1 for x in audits for y in x.strata["worst_case"]):
+    if all(at.is_exact for at in points):
         yield "It has an exact best response and computes all payoffs, so each figure is exact."
         return
     counts = {form: [x.tried.get(form, 0) for x in audits] for form in _FORMS}

@@ -78,6 +78,11 @@ class AtPoint:
         """Whether the worst cases rank the defences, which they do not in a general-sum game."""
         return not any(x.general_sum for x in self.audits)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the worst cases were computed, so that each is a single sample."""
+        return all(len(y) == 1 for x in self.audits for y in x.strata["worst_case"])
+
     def floor(self, measure: str | None = None) -> Mean | None:
         """Returns the floor's mean payoff or measure. Every defence of a seed has the same."""
         floors = {seed: x.floor_result for y in self.defences for seed, x in y.by_seed.items()}

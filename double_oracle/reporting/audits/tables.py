@@ -41,9 +41,8 @@ def by_attack(at: AtPoint, points: Sequence[AtPoint]) -> Table:
 def all_attacks(at: AtPoint) -> Table:
     """Lists every family of attacks in a row of its own, with each row's best marked."""
     names = [UNATTACKED, *_families([at], adaptive=False), *_families([at], adaptive=True), WORST]
-    rows = [
-        (y, *_marked([x.mean(y) for x in at.defences], digits_for([at]), at.ranks)) for y in names
-    ]
+    digits = digits_for([at])
+    rows = [(y, *_marked([x.mean(y) for x in at.defences], digits, at.ranks)) for y in names]
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
         _title([at], " under every attack"),
@@ -191,7 +190,7 @@ def _table(
     notes = [f"± gives the 95% interval {intervals(points)}.", *notes]
     if floor:
         notes += dict.fromkeys(parts.floor_note(floor_attacker(x.floor_result)) for x in audits)
-    if any(x.general_sum for x in audits):
+    if not all(at.ranks for at in points):
         notes.append(HOSTILE)
     return Table(
         title=title,

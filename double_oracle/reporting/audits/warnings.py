@@ -20,9 +20,8 @@ _TWO_SEEDS = (
 def paragraphs(points: Sequence[AtPoint]) -> Iterator[str]:
     if any(x.suite.endswith("-reduced") for at in points for x in at.audits):
         yield _REDUCED
-    rows = [x for at in points for x in at.defences]
-    sampled = any(len(y) > 1 for x in rows for y in x.first.strata["worst_case"])
-    if sampled and all(len(x.by_seed) == 2 for x in rows):
+    sampled = not all(at.is_exact for at in points)
+    if sampled and all(len(x.by_seed) == 2 for at in points for x in at.defences):
         yield _TWO_SEEDS
     if beaten := "; ".join(_beaten(points)):
         yield (
