@@ -63,8 +63,8 @@ class Lineup:
             for source, entry in self.sources.items()
             if (curve := self.curves.get(entry, {}).get("checkpoints")) and not any(curve.steps)
         ]
-        phrase = f"learning where the best constant did little harm ({', '.join(stopped)})"
-        return [phrase] if stopped else []
+        phrase = "learning more than a constant where the best one did little harm"
+        return [f"{phrase} ({', '.join(stopped)})"] if stopped else []
 
 
 @dataclass(frozen=True, kw_only=True)

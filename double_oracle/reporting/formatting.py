@@ -52,9 +52,11 @@ class Digits:
     """Formats payoffs to one number of decimal places, so that they compare at a glance.
 
     size: the largest absolute payoff.
+    exact: whether payoffs are computed, so that an interval of no width says nothing.
     """
 
     size: float
+    exact: bool = False
 
     @classmethod
     def of(cls, record: Record, side: Side) -> Self:
@@ -62,8 +64,8 @@ class Digits:
         return cls(float(np.abs((game.row, game.column)[side.player]).max()) or 1.0)
 
     @classmethod
-    def fitting(cls, values: Iterable[float]) -> Self:
-        return cls(max(map(abs, values)) or 1.0)
+    def fitting(cls, values: Iterable[float], *, exact: bool = False) -> Self:
+        return cls(max(map(abs, values)) or 1.0, exact)
 
     def number(self, x: float, sign: str = "") -> Number:
         if not 1e-4 <= self.size < 1e7:
@@ -79,14 +81,18 @@ class Digits:
 
     def estimate(self, x: Estimate) -> Number:
         """Formats the mean and its interval, or only the mean if the interval is a point."""
-        if x.high - x.low <= 1e-9 * self.size:
+        if self._is_point(x):
             return Number.of(x, self._finer_for(abs(x.mean) * 10).number(x.mean))
         finer = self._finer_for((x.high - x.low) * 1000).number
         return Number.of(x, f"{finer(x.mean)} [{finer(x.low)}, {finer(x.high)}]")
 
-    def brief(self, x: Estimate) -> Number:
+    def brief(self, x: Estimate, sign: str = "") -> Number:
         """Formats the mean and the half width of its interval, which must be symmetric."""
-        return Number.of(x, f"{self.number(x.mean)} ±{self.number(x.high - x.mean)}")
+        margin = "" if self.exact and self._is_point(x) else f" ±{self.number(x.high - x.mean)}"
+        return Number.of(x, f"{self.number(x.mean, sign)}{margin}")
+
+    def _is_point(self, x: Estimate) -> bool:
+        return x.high - x.low <= 1e-9 * self.size
 
     def _finer_for(self, size: float) -> "Digits":
         """Returns more places for a small number, which huge payoffs would round away."""

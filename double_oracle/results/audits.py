@@ -70,3 +70,8 @@ class Audit(Settings, kind="Audit", configurable=False, yields=True):
     general_sum: bool
     setting: str = ""
     raced_on: Literal["validation", "test"] | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the payoffs were computed, so that each is a single sample."""
+        return {len(x) for x in self.strata.get("worst_case", ())} == {1}

@@ -18,6 +18,7 @@ from double_oracle.core.oracle import Oracle
 from double_oracle.core.simulation import Match
 from double_oracle.core.strategy import Strategy
 from double_oracle.evaluation.attackers import AttackSources
+from double_oracle.evaluation.families import family_name
 from double_oracle.evaluation.race import Schedule
 from double_oracle.evaluation.search import RIVALS_SHARE
 from double_oracle.executors.threads import one_thread
@@ -191,12 +192,10 @@ class _Costs:
     def families(self, suite: Suite) -> float:
         """Returns the seconds in which each family but the worst plays the held-out episodes."""
         game, paces = self.experiment.game, {}
-        for source, script in (
-            AttackSources.of(self.experiment, suite).scripts(self._defence).items()
-        ):
-            family = game.traits(script.usual).family if isinstance(game, Auditable) else ""
-            fitted = source.form == "fitted"
-            paces[family or source.attack] = self.fitted_pace if fitted else self.plain.pace
+        scripts = AttackSources.of(self.experiment, suite).scripts(self._defence)
+        for source, script in scripts.items():
+            pace = self.fitted_pace if source.form == "fitted" else self.plain.pace
+            paces[family_name(game, source, script.usual)] = pace
         steps = self.experiment.final_episodes * (game.horizon or 0)
         return sum(sorted(paces.values())[:-1]) * steps / self.workers
 

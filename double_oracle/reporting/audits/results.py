@@ -80,8 +80,12 @@ class AtPoint:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the worst cases were computed, so that each is a single sample."""
-        return all(len(y) == 1 for x in self.audits for y in x.strata["worst_case"])
+        return all(x.is_exact for x in self.audits)
+
+    @property
+    def has_best(self) -> bool:
+        """Whether the worst cases rank the defences, and there are several to rank."""
+        return self.ranks and len(self.defences) > 1
 
     def floor(self, measure: str | None = None) -> Mean | None:
         """Returns the floor's mean payoff or measure. Every defence of a seed has the same."""

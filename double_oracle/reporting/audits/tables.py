@@ -34,7 +34,7 @@ def by_attack(at: AtPoint, points: Sequence[AtPoint]) -> Table:
         rows.append((_FLOOR, *[""] * (len(names) - 1), digits.brief(floor.estimate)))
     every = len(scripted + adaptive)
     most = f"These are the most harmful of {every} families of scripted and adaptive attacks."
-    notes = _BOLD * at.ranks, most if len(shown) < every else "", _variants(at)
+    notes = _BOLD * at.has_best, most if len(shown) < every else "", _variants(at)
     return _table([at], _title([at], " under each attack"), ("Defence", *names), rows, 1, notes)
 
 
@@ -46,7 +46,7 @@ def all_attacks(at: AtPoint) -> Table:
     header = "Attack", *(x.title for x in at.defences)
     title, notes = (
         _title([at], " under every attack"),
-        ("The best of each row is bold." * at.ranks, _variants(at)),
+        ("The best of each row is bold." * at.has_best, _variants(at)),
     )
     return _table([at], title, header, [row for row in rows if any(row[1:])], 1, notes)
 
@@ -75,7 +75,7 @@ def by_point(points: Sequence[AtPoint]) -> Table:
     rows = list(zip(titles, *cells, strict=True))
     rows.append((_FLOOR, *(digits.brief(x.estimate) if (x := at.floor()) else "" for at in points)))
     header, swept = _across(points)
-    notes = [_BOLD * any(at.ranks for at in points)]
+    notes = [_BOLD * any(at.has_best for at in points)]
     title = f"{_title(points)} in the worst case, by {swept}"
     return _table(points, title, header, [row for row in rows if any(row[1:])], 1, notes)
 
@@ -87,7 +87,7 @@ def differences(points: Sequence[AtPoint], baseline: str) -> Table:
         for base in (x for x in at.defences if x.title == baseline):
             for defence in (x for x in at.defences if x is not base):
                 clean, worst = (defence.minus(base, column) for column in (UNATTACKED, WORST))
-                cells = (_signed(x, digits) for x in (clean, worst))
+                cells = (digits.brief(x.estimate, "+") if x else "" for x in (clean, worst))
                 start = *formatting.swept_values(at.point), defence.title
                 rows.append((*start, *cells, _verdict(worst) if at.ranks else ""))
     header = (
@@ -186,8 +186,9 @@ def _table(
     floor: bool = True,
 ) -> Table:
     """Returns a table whose columns after the first `keys` hold figures."""
-    audits = [x for at in points for x in at.audits]
-    notes = [f"± gives the 95% interval {intervals(points)}.", *notes]
+    audits, body = [x for at in points for x in at.audits], [tuple(row) for row in rows]
+    sampled = any("±" in x for row in body for x in row[keys:])
+    notes = [f"± gives the 95% interval {intervals(points)}." * sampled, *notes]
     if floor:
         notes += dict.fromkeys(parts.floor_note(floor_attacker(x.floor_result)) for x in audits)
     if not all(at.ranks for at in points):
@@ -195,7 +196,7 @@ def _table(
     return Table(
         title=title,
         header=tuple(header),
-        rows=[tuple(row) for row in rows],
+        rows=body,
         figures=tuple(range(keys, len(header))),
         note=" ".join(filter(None, notes)),
         suite=suites(points),
@@ -204,17 +205,17 @@ def _table(
 
 def _variants(at: AtPoint) -> str:
     """Says which member stands for a family, and on how many episodes."""
+    if at.is_exact:
+        return "Each family is shown by its most harmful member, and each figure is exact."
     text = "Each family is shown by its member that did most harm on other episodes."
     counts = [x.episodes[y.attack, y.form] for x in at.audits for y in x.families.values()]
     most = max(sum(map(len, x.strata["worst_case"])) for x in at.audits)
-    if (fewest := min(counts, default=most)) < min(
-        x.final_episodes for x in at.audits
-    ) and most > 1:
+    if (fewest := min(counts, default=most)) < min(x.final_episodes for x in at.audits):
         text += (
             f" The worst case played {most} episodes, and other attacks as few as {fewest}, "
             "so they compare only roughly."
         )
-    return f"{text} One may lie below the worst case by chance." if most > 1 else text
+    return f"{text} One may lie below the worst case by chance."
 
 
 def _title(points: Sequence[AtPoint], how: str = "") -> str:
@@ -273,7 +274,8 @@ def _in_order(at: AtPoint, titles: Sequence[str]) -> list[Audited | None]:
 
 def digits_for(points: Sequence[AtPoint]) -> Digits:
     matchups = [y for at in points for x in at.audits for y in (x.unattacked, x.worst_case) if y]
-    return Digits.fitting(x.payoff.mean for x in matchups)
+    exact = all(at.is_exact for at in points)
+    return Digits.fitting((x.payoff.mean for x in matchups), exact=exact)
 
 
 def _marked(means: Sequence[Mean | None], digits: Digits, ranks: bool) -> list[str]:
@@ -283,13 +285,6 @@ def _marked(means: Sequence[Mean | None], digits: Digits, ranks: bool) -> list[s
     for cell, value in zip(filter(None, cells), printed, strict=True):
         cell.best = ranks and len(printed) > 1 and value == max(printed)
     return [cell or "" for cell in cells]
-
-
-def _signed(mean: Mean | None, digits: Digits) -> str:
-    if mean is None:
-        return ""
-    x = mean.estimate
-    return Number.of(x, f"{digits.number(x.mean, '+')} ±{digits.number(x.high - x.mean)}")
 
 
 def _verdict(mean: Mean | None) -> str:

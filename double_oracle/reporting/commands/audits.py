@@ -27,12 +27,15 @@ def by_attack(found: Audit, payoff_name: str) -> Table:
     ]
     strongest.sort(key=lambda x: x[2].payoff.mean)
     worst = found.worst_case
-    title = f"Held-out {payoff_name} of {found.defence.description}, with 95% intervals"
+    title = f"Held-out {payoff_name} of {found.defence.description}"
     note = (
         f"Worst found: {digits.estimate(worst.payoff)}, by {worst.attacker.name} "
-        f"({worst.attacker.description}). It was chosen on other episodes, so a row may lie below "
-        "it by chance. audit.csv has every form."
+        f"({worst.attacker.description})."
     )
+    if not found.is_exact:
+        title += ", with 95% intervals"
+        note += " It was chosen on other episodes, so a row may lie below it by chance."
+    note += " audit.csv has every form."
     if found.payoff_parts:
         return _by_attack_in_parts(found, [x[:2] for x in strongest], title, note)
     rows: list[tuple[str, ...]] = []
@@ -69,6 +72,8 @@ def overview(audits: Sequence[Audit], payoff_name: str) -> Table:
     """Lists the defences. Their audits share a game and episodes, and so a suite and a floor."""
     first, title = audits[0], f"Held-out {payoff_name} of each defence"
     note = "Each worst attack was chosen on other episodes, and a stronger one may exist."
+    if first.is_exact:
+        note = "Each worst case is exact."
     if any(x.general_sum for x in audits):
         note += " It is purely hostile: it minimises the defender's payoff at any cost to itself."
     note = f"{note} {parts.floor_note(floor_attacker(first.floor_result))}".rstrip()
@@ -86,9 +91,10 @@ def overview(audits: Sequence[Audit], payoff_name: str) -> Table:
     ]
     if first.floor:
         rows.append(("floor", "", "", digits.estimate(first.floor)))
+    worst = "Worst case" if first.is_exact else "Worst case [95% interval]"
     return Table(
         title=title,
-        header=("Defence", "Unattacked", "Usual attacks", "Worst case [95% interval]"),
+        header=("Defence", "Unattacked", "Usual attacks", worst),
         rows=rows,
         figures=(1, 2, 3),
         note=note,
@@ -188,6 +194,5 @@ def _shared(models: Sequence[ThreatModel]) -> ThreatModel:
 
 
 def _digits(audits: Sequence[Audit]) -> Digits:
-    return Digits.fitting(
-        y.payoff.mean for x in audits for forms in x.attacks.values() for y in forms.values()
-    )
+    means = (y.payoff.mean for x in audits for forms in x.attacks.values() for y in forms.values())
+    return Digits.fitting(means, exact=all(x.is_exact for x in audits))

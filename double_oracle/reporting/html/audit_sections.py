@@ -44,6 +44,8 @@ def _worst_cases(points: Sequence[AtPoint]) -> Iterator[Block]:
     suite, intervals = tables.suites(points), tables.intervals(points)
     if len(points) == 1:
         caption = f"Each defence's means, with 95% intervals {intervals}."
+        if points[0].is_exact and len(points[0].point.seeds) == 1:
+            caption = "Each defence's exact payoffs."
         yield Chart("answer", caption, partial(audit_figures.worst_cases, points[0], suite))
         return
     marks = []

@@ -214,11 +214,20 @@ def test_a_defence_whose_own_setting_is_swept_has_one_line(swept):
     assert [x[0] for x in tables.by_point(by_point(swept[1], results)).rows] == ["Wall", "Floor"]
 
 
-def test_an_exact_games_method_claims_no_intervals(tmp_path):
-    do.audit("matrix", out=tmp_path / "audit", workers=1)
-    plan = AuditPlan.read(tmp_path / "audit")
-    text = method.paragraph(plan, by_point(plan, read_results(tmp_path / "audit", plan)))
-    assert text.endswith("so each figure is exact.")
+def test_an_exact_games_audit_claims_no_intervals(tmp_path, capsys):
+    assert main(["audit", "--config=matrix", f"--out={tmp_path / 'audit'}", "--workers=1"]) == 0
+    do.write_report(tmp_path / "audit", tmp_path / "report")
+    texts = {x.name: x.read_text(encoding="utf-8") for x in tmp_path.glob("report/**/*.tex")}
+    assert texts["method.tex"].rstrip().endswith("so each figure is exact.")
+    for text in (capsys.readouterr().out, texts["report.tex"], texts["attacks.tex"]):
+        assert not re.search(r"±|\\pm|interval|by chance", text)
+
+
+def test_a_lone_defence_is_not_said_to_be_bold(swept):
+    at = replace(swept[2][0], defences=swept[2][0].defences[:1])
+    for table in (tables.by_attack(at, [at]), tables.by_point([at]), tables.all_attacks(at)):
+        assert "bold" not in table.note
+    assert "bold" in tables.by_attack(swept[2][0], swept[2]).note
 
 
 def test_a_plain_audits_table_says_that_its_attacks_played_fewer_episodes(swept, tmp_path):
