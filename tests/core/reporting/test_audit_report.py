@@ -290,11 +290,9 @@ def test_a_study_without_a_defenders_oracle_draws_its_one_defence_once(elsewhere
     ],
 )
 def test_swept_settings_are_named_in_words(setting, texts, name, values):
+    krum = [] if setting == "Federated.defences" else ["Federated.defences=[@Krum()]"]
     built = [
-        do.load_config(
-            "parts/track_untargeted", bindings=["Federated.defences=[@Krum()]", f"{setting}={x}"]
-        )
-        for x in texts
+        do.load_config("parts/track_untargeted", bindings=[*krum, f"{setting}={x}"]) for x in texts
     ]
     points = sweeps.with_words([Point.of(1, {setting: x}, [0]) for x in texts], built)
     assert [x.in_words(setting) for x in points] == [(name, x) for x in values]
