@@ -22,10 +22,17 @@ def test_a_track_keeps_the_settings_behind_its_entries(track):
     assert do.load_config(tracks()[track].config) == do.load_config(saved)
 
 
-@pytest.mark.parametrize("heat", ["heat-1", "heat-2"])
-def test_a_heat_keeps_the_settings_behind_its_entries(heat):
-    configs = tracks()["iid-sampled"].configs(STAGES[heat])
-    assert do.load_config(*configs) == do.load_config(ROOT / f"tests/data/tracks/{heat}.gin")
+@pytest.mark.parametrize(
+    ("track", "heat", "saved"),
+    [
+        ("iid-sampled", "heat-1", "heat-1"),
+        ("iid-sampled", "heat-2", "heat-2"),
+        ("backdoor", "heat-1", "heat-1-backdoor"),
+    ],
+)
+def test_a_heat_keeps_the_settings_behind_its_entries(track, heat, saved):
+    configs = tracks()[track].configs(STAGES[heat])
+    assert do.load_config(*configs) == do.load_config(ROOT / f"tests/data/tracks/{saved}.gin")
 
 
 @pytest.mark.parametrize("track", [x for x in tracks() if entries.shipped_entries(x)])

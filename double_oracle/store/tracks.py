@@ -40,7 +40,12 @@ class Track(NamedTuple):
         return self.config.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
 
     def configs(self, stage: Stage) -> list[Path]:
-        return [self.config, shipped_folder() / stage.overlay] if stage.overlay else [self.config]
+        """Returns the track and the stage's overlay, of which a track may have its own form."""
+        if stage.overlay is None:
+            return [self.config]
+        shared = shipped_folder() / stage.overlay
+        own = shared.with_stem(f"{shared.stem}_{self.name}")
+        return [self.config, own if own.exists() else shared]
 
 
 def tracks() -> dict[str, Track]:
