@@ -6,12 +6,14 @@ Usage: python benchmarks/leaderboard_page.py
 import textwrap
 from pathlib import Path
 
+from double_oracle.base.wording import listed
 from double_oracle.reporting.commands import standings
 from double_oracle.store.entries import shipped_entries
 from double_oracle.store.tracks import tracks
 
 PAGE = Path(__file__).parents[1] / "docs/leaderboard.md"
 OURS = "Equilibrium"
+NO_DOUBT = {"no_better_than_floor", "no_effect"}
 START = f"""\
 <!-- benchmarks/leaderboard_page.py writes this page from the entries in leaderboard/. -->
 
@@ -21,6 +23,7 @@ Each track ranks aggregation rules by their worst case under attackers who adapt
 [The guide](how-to/score-on-the-leaderboard.md) has the method, the threat model, and the commands
 that score your own rule and check an entry. Figures are on held-out episodes, and ± gives the 95%
 interval. An accuracy of 0.1 is chance. A model that has overflowed scores 0, and is no more ruined.
+On the backdoor track, a model that gives every input the target class scores -0.9.
 
 {textwrap.fill(standings.BOUNDS, 100)}
 """
@@ -40,10 +43,16 @@ def ours(entries):
     return f"{text} It plays {plays}."
 
 
+def doubts(entries):
+    """Names the finalists whose searches warned that they may have missed a stronger attack."""
+    finalists = (x for x in standings.ranked(entries) if not x.is_bound)
+    titles = [f'"{x.title}"' for x in finalists if {y.code for y in x.warnings} - NO_DOUBT]
+    text = f"The search warned that a stronger attack may exist for {listed(titles)}."
+    return [textwrap.fill(text, 100)] if titles else []
+
+
 def section(track):
     entries = list(shipped_entries(track.name).values())
-    if not entries:
-        return [f"## {track.name}", track.description, "This track has no entries."]
     table = standings.table(track.name, entries, entries, narrow=False)
     rows = [table.header, ["---"] * len(table.header), *table.rows]
     return [
@@ -51,11 +60,13 @@ def section(track):
         textwrap.fill(f"{track.description} The suite is `{table.suite}`.", 100),
         textwrap.fill(ours(entries), 100),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        *doubts(entries),
     ]
 
 
 def text():
-    return START + "".join(f"\n{x}\n" for track in tracks().values() for x in section(track))
+    untargeted_first = sorted(tracks().values(), key=lambda x: x.name == "backdoor")
+    return START + "".join(f"\n{x}\n" for track in untargeted_first for x in section(track))
 
 
 def write():

@@ -35,8 +35,8 @@ def test_a_heat_keeps_the_settings_behind_its_entries(track, heat, saved):
     assert do.load_config(*configs) == do.load_config(ROOT / f"tests/data/tracks/{saved}.gin")
 
 
-@pytest.mark.parametrize("track", [x for x in tracks() if entries.shipped_entries(x)])
-def test_a_filled_track_has_every_built_in_rule_and_the_floor(track):
+@pytest.mark.parametrize("track", tracks())
+def test_a_track_has_every_built_in_rule_and_the_floor(track):
     found = entries.shipped_entries(track).values()
     played = {type(x) for entry in found for x in parts_of(entries.decoded(entry.defence))}
     ours = (x for x in known_kinds().values() if x.__module__.startswith("double_oracle."))
@@ -54,5 +54,6 @@ def test_the_page_is_made_from_todays_entries(monkeypatch):
     assert page.PAGE.read_text(encoding="utf-8") == page.text()
 
 
-def test_the_check_replays_a_shipped_entry():
-    assert main(["check", str(ROOT / "leaderboard/iid-sampled/mean.json"), "--workers=1"]) == 0
+@pytest.mark.parametrize("track", ["iid-sampled", "backdoor"])
+def test_the_check_replays_a_shipped_entry(track):
+    assert main(["check", str(ROOT / f"leaderboard/{track}/mean.json"), "--workers=1"]) == 0

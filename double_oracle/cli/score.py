@@ -65,7 +65,8 @@ def _run(
         _show(terminal, score, list(saved.values()))
         terminal.heading("Saved the entries. To replay their worst attackers:")
         imports = (x for module in arguments.imports for x in ("--import", module))
-        terminal.command(command_line("check", *(folder.path / x for x in saved), *imports))
+        target = folder.path / next(iter(saved)) if len(saved) == 1 else folder.path
+        terminal.command(command_line("check", target, *imports))
 
 
 def _show(terminal: Terminal, score: Score, new: Sequence[LeaderboardEntry]) -> None:
