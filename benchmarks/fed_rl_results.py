@@ -107,13 +107,13 @@ def memory(options):
 def runs(options):
     header(
         *("Seed", "Mean: unattacked", "Mean: worst case", "Equilibrium: unattacked"),
-        *("Equilibrium: worst case", "It plays", "Core-minutes"),
+        *("Equilibrium: worst case", "Floor", "It plays", "Core-minutes"),
     )
     for seed in options.seeds:
         run, minutes = run_of(options, ["fed_rl"], seed)
         both = run.record.final.opening, run.record.final.equilibrium
         figures = (shown(y.payoff, 2) for x in both for y in (x.unattacked, x.worst_case))
-        row(seed, *figures, defence_of(run), f"{minutes:.1f}")
+        row(seed, *figures, shown(run.record.final.floor, 2), defence_of(run), f"{minutes:.1f}")
 
 
 def defence_of(run):
