@@ -139,13 +139,13 @@ def worst_attacks(points: Sequence[AtPoint]) -> Table:
                 start, worst = formatting.swept_values(at.point), audit.worst_case
                 cells = Number.of(seed), digits.estimate(worst.payoff), worst.attacker.name
                 rows.append((*start, defence.title, *cells))
-    swept = formatting.swept_names(points[0].point)
+    swept, sampled = formatting.swept_names(points[0].point), not all(x.is_exact for x in points)
     return Table(
         title="Each seed's worst case",
-        header=(*swept, "Defence", "Seed", "Worst case [95% interval]", "Worst attack"),
+        header=(*swept, "Defence", "Seed", WORST + " [95% interval]" * sampled, "Worst attack"),
         rows=rows,
         figures=(len(swept) + 1, len(swept) + 2),
-        note="Brackets hold 95% intervals over that seed's episodes.",
+        note="Brackets hold 95% intervals over that seed's episodes." * sampled,
         suite=suites(points),
     )
 

@@ -245,11 +245,13 @@ def curve_charts(
     marks: Sequence[Mark], settings: Sequence[str], payoff_name: str, suite: str, intervals: str
 ) -> Iterator[Chart]:
     """Yields the charts of worst cases against each of these swept settings."""
+    has_bands = any(x.value.low < x.value.high for x in marks)
     found = [chart for setting in settings for chart in curves.charts(marks, setting)]
     for number, chart in enumerate(found, start=1):
         name = marks[0].point.in_words(chart.setting)[0]
         context = f", with {chart.context}" if chart.context else ""
-        caption = f"Worst cases by {name}{context}. Bands are 95% intervals {intervals}."
+        bands = f" Bands are 95% intervals {intervals}." if has_bands else ""
+        caption = f"Worst cases by {name}{context}.{bands}"
         draw = partial(curves.draw, chart, payoff_name, suite)
         yield Chart(f"curve-{number}" if len(found) > 1 else "curve", caption, draw)
 

@@ -214,12 +214,14 @@ def test_a_defence_whose_own_setting_is_swept_has_one_line(swept):
     assert [x[0] for x in tables.by_point(by_point(swept[1], results)).rows] == ["Wall", "Floor"]
 
 
-def test_an_exact_games_audit_claims_no_intervals(tmp_path, capsys):
-    assert main(["audit", "--config=matrix", f"--out={tmp_path / 'audit'}", "--workers=1"]) == 0
+@pytest.mark.parametrize("sweep", [[], ["--sweep=Blotto.attackers=2,3"]])
+def test_an_exact_games_audit_claims_no_intervals(tmp_path, capsys, sweep):
+    game = ["--config=blotto", "--set=Blotto.defenders=3", *(sweep or ["--set=Blotto.attackers=2"])]
+    assert main(["audit", *game, f"--out={tmp_path / 'audit'}", "--workers=1"]) == 0
     do.write_report(tmp_path / "audit", tmp_path / "report")
     texts = {x.name: x.read_text(encoding="utf-8") for x in tmp_path.glob("report/**/*.tex")}
     assert texts["method.tex"].rstrip().endswith("so each figure is exact.")
-    for text in (capsys.readouterr().out, texts["report.tex"], texts["attacks.tex"]):
+    for text in (capsys.readouterr().out, *texts.values()):
         assert not re.search(r"±|\\pm|interval|by chance", text)
 
 
