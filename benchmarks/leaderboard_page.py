@@ -22,8 +22,9 @@ START = f"""\
 Each track ranks aggregation rules by their worst case under attackers who adapt to them.
 [The guide](how-to/score-on-the-leaderboard.md) has the method, the threat model, and the commands
 that score your own rule and check an entry. Figures are on held-out episodes, and ± gives the 95%
-interval. An accuracy of 0.1 is chance. A model that has overflowed scores 0, and is no more ruined.
-On the backdoor track, a model that gives every input the target class scores -0.9.
+interval. An accuracy of 0.1 is chance. A model whose numbers have overflowed scores 0, so every
+figure up to 0.1 means a ruined model. On the backdoor track, a model that gives every input the
+target class scores -0.9.
 
 {textwrap.fill(standings.BOUNDS, 100)}
 """

@@ -48,14 +48,13 @@ def main() -> None:
         found = {x: accuracy(game, rule.with_knobs({knob: x}), VALIDATION_EPISODES) for x in values}
         cells = ", ".join(f"{y:.3f} at {x}" for x, y in found.items())
         print(f"| `{rule.kind}.{knob}` | {cells} |")
-    game = game.held_out()
-    print("\n| Rule | Unattacked accuracy | ms a round |\n|---|---|---|")
+    print("\n| Rule | ms a round |\n|---|---|")
     for rule in RULES:
         accuracy(game, rule, 1)  # Loading a rule's kernels is no part of a round.
         start = time.process_time()
-        reached = accuracy(game, rule, EPISODES)
+        accuracy(game, rule, EPISODES)
         milliseconds = 1e3 * (time.process_time() - start) / (EPISODES * game.rounds)
-        print(f"| `{rule.kind}` | {reached:.3f} | {milliseconds:.1f} |")
+        print(f"| `{rule.kind}` | {milliseconds:.1f} |")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _run(add: _Add) -> None:
 
       %(prog)s --config fl_krum.gin
       %(prog)s --config fl_krum.gin --set Federated.malicious=30 --out runs/thirty
-      %(prog)s --resume runs/thirty --epochs 10
+      %(prog)s --resume runs/thirty --epochs 16
       %(prog)s --config fl_krum.gin --seeds 5 --sweep Federated.malicious=10,20,30
 
     sub-commands, each with its own --help:
