@@ -6,7 +6,7 @@ from double_oracle.base.settings import Settings
 from double_oracle.base.wording import as_title, in_words, listed
 
 from .attacks import Attack
-from .classification import Classification
+from .classification import Classification, Classifiers
 from .data import Bias, Dirichlet, Iid
 from .models import Mlp
 
@@ -32,7 +32,7 @@ _NAMES = {
     "Mnist": "MNIST",
     "Npz": "data from a file",
     "ResNet18": "a ResNet-18",
-    "SmallMnist": "5,000 MNIST digits pooled to 14 by 14 pixels",
+    "SmallMnist": "MNIST digits pooled to 14 by 14 pixels",
 }
 
 
@@ -42,14 +42,19 @@ def family(attack: Attack) -> str:
 
 def setting(game: "Federated") -> str:
     task, rounds = game.task, f"An episode is one federated training of {game.rounds} rounds."
-    if not isinstance(task, Classification):
-        return rounds
+    momentum = (
+        f" A client sends a running average of its updates, with a momentum of {game.momentum:g}."
+    ) * (game.momentum > 0)
+    if not (isinstance(task, Classification) and isinstance(data := game.federation, Classifiers)):
+        return rounds + momentum
     steps = "one SGD step" if task.local_steps == 1 else f"{task.local_steps} SGD steps"
     return (
-        f"{rounds} It trains {_name(task.model)} on {_name(task.data)}, which are split "
-        f"{_name(task.split)}. In a round a client takes {steps} on {task.batch_size} examples, "
-        f"at a learning rate of {task.learning_rate:g}. The server holds a root set of "
-        f"{task.root_size} examples."
+        f"{rounds} It trains {_name(task.model)} on {_name(task.data)}, of which "
+        f"{data.shards.sizes.sum():,} examples are split {_name(task.split)}. In a round a client "
+        f"takes {steps} on {task.batch_size:,} examples, at a learning rate of "
+        f"{task.learning_rate:g}.{momentum} The server holds a root set of {task.root_size:,} "
+        f"examples. Another {task.validation_size:,} are validation data, and held-out episodes "
+        f"are measured on {len(data.test.labels):,} test examples."
     )
 
 

@@ -119,13 +119,15 @@ def _untried(points: Sequence[AtPoint]) -> Iterator[str]:
     shared = [x for x in every[0] if all(x in own for own in every)]
     if untried := [_SETTING.sub("", x) for x in shared]:
         yield f"We did not try {listed(untried, 'or') if len(untried) < 3 else '; '.join(untried)}."
+    audits = [(x.title, y) for at in points for x in at.defences for y in x.by_seed.values()]
     owners: dict[str, list[str]] = {}
-    for row in (x for at in points for x in at.defences):
-        for text in (y for x in row.by_seed.values() for y in x.threat_model.not_tried):
-            if text not in shared:
-                owners.setdefault(text.partition(" (")[0], []).append(row.title)
+    for title, audit in audits:
+        own = (x.partition(" (")[0] for x in audit.threat_model.not_tried if x not in shared)
+        for text in dict.fromkeys(own):
+            owners.setdefault(text, []).append(title)
     for text, titles in owners.items():
-        yield f"In audits of {listed(list(dict.fromkeys(titles)))}, we left out {text}."
+        which = "the" if len(titles) == sum(x in titles for x, _ in audits) else "some"
+        yield f"In {which} audits of {listed(list(dict.fromkeys(titles)))}, we left out {text}."
 
 
 def _span(counts: Sequence[int]) -> str:

@@ -193,7 +193,9 @@ def test_the_method_names_what_was_not_tried_against_only_one_defence(swept):
         )
 
     text = method.threat_model([with_audits(swept[2][0], 1, spared)])
-    assert text.endswith("We did not try ladders. In audits of Tall_50%, we left out moles.")
+    assert text.endswith("We did not try ladders. In the audits of Tall_50%, we left out moles.")
+    text = method.threat_model([with_audits(swept[2][0], 1, spared), swept[2][1]])
+    assert text.endswith("In some audits of Tall_50%, we left out moles.")
 
 
 def test_a_general_sum_game_has_no_best_defence(swept):
