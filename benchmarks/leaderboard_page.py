@@ -26,6 +26,10 @@ interval. An accuracy of 0.1 is chance. A model whose numbers have overflowed sc
 figure up to 0.1 means a ruined model. On the backdoor track, a model that gives every input the
 target class scores -0.9.
 
+The figures are the suite's, and an attack written for one defence may do more harm.
+[One such attack](explanation/results.md#an-attack-written-for-this-defence) lowers the equilibrium
+of `iid-sampled` by nearly as much as it leads the server alone.
+
 {textwrap.fill(standings.BOUNDS, 100)}
 """
 

@@ -61,12 +61,16 @@ def _run(
     with Terminal() as terminal:
         terminal.say(f"{score.track.name}: {score.track.description}")
         with resumable(folder.path, arguments, "score"):
-            saved = scoring.race(folder, score, defences, finish, trust=arguments.trust_pickles)
-        _show(terminal, score, list(saved.values()))
-        terminal.heading("Saved the entries. To replay their worst attackers:")
-        imports = (x for module in arguments.imports for x in ("--import", module))
-        target = folder.path / next(iter(saved)) if len(saved) == 1 else folder.path
-        terminal.command(command_line("check", target, *imports))
+            trust = arguments.trust_pickles
+            saved, failures = scoring.race(folder, score, defences, finish, trust=trust)
+            if saved:
+                _show(terminal, score, list(saved.values()))
+                terminal.heading("Saved the entries. To replay their worst attackers:")
+                imports = (x for module in arguments.imports for x in ("--import", module))
+                target = folder.path / next(iter(saved)) if len(saved) == 1 else folder.path
+                terminal.command(command_line("check", target, *imports))
+            if failures:
+                raise failures[0]
 
 
 def _show(terminal: Terminal, score: Score, new: Sequence[LeaderboardEntry]) -> None:

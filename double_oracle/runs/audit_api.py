@@ -1,6 +1,7 @@
 """The Python API's `audit`."""
 
 import contextlib
+import inspect
 import itertools
 import tempfile
 import warnings
@@ -119,9 +120,16 @@ def _grid(
 def _defences(
     grid: Grid, given: Given | Sequence[Given] | Mapping[str, Given], trust: bool
 ) -> Iterator[Defence]:
-    given = [given] if isinstance(given, str | Path | Settings | type) else given
+    if isinstance(given, str | Settings) or not isinstance(given, Iterable):
+        given = [given]
     titled = given.items() if isinstance(given, Mapping) else ((None, x) for x in given)
-    for title, item in titled:
+    for key, item in titled:
+        title = None if key is None else str(key)
+        if inspect.isfunction(item):
+            raise UserError(
+                f"The defence {item.__name__} is a plain function. To make it an aggregation rule, "
+                "put @custom.rule above it."
+            )
         if isinstance(item, type) and issubclass(item, Settings):
             item = item.__name__ if item.kind is None else item.kind
         item = checked("Each defence", item, Settings | str)

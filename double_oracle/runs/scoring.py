@@ -63,11 +63,12 @@ def race(
     finish: Callable[[Stage, Audits], list[Exception]],
     *,
     trust: bool,
-) -> dict[str, LeaderboardEntry]:
-    """Scores these defences and those that the folder has. It returns the entries by their files.
+) -> tuple[dict[str, LeaderboardEntry], list[Exception]]:
+    """Scores these defences and those that the folder has.
+
+    It returns the entries by their files, and the errors of the defences that failed and have none.
 
     finish: advances a stage's audit to its end, and returns the errors of the defences that failed.
-        Those get no entry, and the first error is raised once the others have theirs.
     """
     for defence in defences:
         entries.encoded(defence.entry.strategy)
@@ -106,9 +107,7 @@ def race(
     saved = {f"{ENTRIES}/{name}.json": entry for name, entry in named.items()}
     folder.remove(ENTRIES)
     folder.save({name: entry.as_json() for name, entry in saved.items()})
-    if failures:
-        raise failures[0]
-    return saved
+    return saved, failures
 
 
 def _among(defence: Defence, others: Sequence[Defence]) -> bool:
@@ -149,6 +148,12 @@ def _entry(
         for caveat in result.audit.warnings:
             message = f"Seed {result.seed}: {caveat.message}"
             warnings.setdefault(caveat.code, caveat.replace(message=message))
+    if imported := first.threat_model.facts.get("imported_attacks"):
+        message = (
+            f"The suite included the imported attacks {imported}, which the shipped entries did "
+            "not meet. For a figure that compares with theirs, score the defence without them."
+        )
+        warnings["imported_attacks"] = Caveat(code="imported_attacks", message=message)
     return LeaderboardEntry(
         track=score.track.name,
         title=defence.title,

@@ -86,6 +86,8 @@ class Manifest(Settings):
                 problem = "it is a study. Give one of the seed folders within it"
             elif (folder / "audit.json").is_file() or (folder / "plan.json").is_file():
                 problem = "it is an audit, which `audit --resume` continues"
+            elif (folder / "score.json").is_file():
+                problem = "`score` wrote it. Its folders heat-1, heat-2 and final are audits"
             elif is_unfinished(folder):
                 problem = "its command has saved nothing. If that was killed, give it again"
             raise UserError(f"{folder} is not a run folder: {problem}.")

@@ -107,6 +107,8 @@ def _further_facts(game: "Federated") -> dict[str, int | float | str]:
         facts["pretraining"] = game.pretraining
     if game.attack_window:
         facts["first_attacked_round"], facts["last_attacked_round"] = game.attack_window
+    if imported := imported_attacks(game):
+        facts["imported_attacks"] = ", ".join(imported)
     return facts
 
 

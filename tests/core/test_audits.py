@@ -359,6 +359,10 @@ def test_python_gives_the_commands_table_and_reuses_its_folder(finished):
     assert [x for x in more if x["title"] != "Wall of height 5"] == found
 
 
+def test_python_takes_numbers_as_titles():
+    assert do.audit("walls.gin", {0: Wall(height=3)}, workers=1)[0]["title"] == "0"
+
+
 def test_python_takes_a_config_with_an_overlay():
     Path("strong.gin").write_text("ToyWalls.force = 1.5")
     found = do.audit(["walls.gin", Path("strong.gin")], Wall(height=3), workers=1)
@@ -377,6 +381,8 @@ def test_python_takes_a_config_with_an_overlay():
         ({"sweep": {"Experiment.epochs": [1, 2]}}, "the same settings"),
         ({"seeds": 10_001}, "10,001 cells"),
         ({"defences": [3]}, "Each defence must be"),
+        ({"defences": None}, "Each defence must be"),
+        ({"defences": payoff}, "payoff is a plain function"),
         ({"out": "plain", "sweep": {"ToyWalls.force": [2]}}, "it sweeps other values"),
         ({"out": "plain", "quick": True}, "another audit: Suite.first_episodes is 4 and 2"),
     ],

@@ -86,7 +86,7 @@ def test_a_weak_defence_can_be_sent_to_the_final_and_stays_there(scored, elsewhe
     assert entry.worst_case.mean == pytest.approx(payoff(0.55, deal=1), abs=0.002)
 
 
-def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere, monkeypatch):
+def test_a_defence_that_fails_leaves_the_others_their_ranks(scored, elsewhere, monkeypatch, capsys):
     def fail(height, game):
         if height == 3 and game.deal:
             raise do.UserError("The wall fell.")
@@ -95,6 +95,27 @@ def test_a_defence_that_fails_leaves_the_others_their_entries(scored, elsewhere,
     defences = "--defence=A=ToyWall(height=3)", "--defence=B=ToyWall(height=5)"
     assert run("score", "--track=walls", *defences, "--out=out") == 2
     assert [x.name for x in Path("out/entries").iterdir()] == ["b.json"]
+    printed = capsys.readouterr()
+    assert "B ranks 1 of 6" in printed.out
+    assert "The wall fell." in printed.err
+
+
+def test_an_entry_warns_of_imported_attacks(scored, elsewhere, monkeypatch, capsys):
+    plain = toy_walls.Walls.threat_model
+    monkeypatch.setattr(
+        toy_walls.Walls,
+        "threat_model",
+        lambda *x: plain(*x).replace(facts={"imported_attacks": "mole"}),
+    )
+    assert run("score", "--track=walls", "--defence=A=ToyWall(height=0.55)", "--out=out") == 0
+    assert "included the imported attacks mole," in " ".join("".join(capsys.readouterr()).split())
+    assert LeaderboardEntry.read(Path("out/entries/a.json")).warnings[-1].code == "imported_attacks"
+
+
+def test_a_report_of_a_score_points_to_its_audits(scored, elsewhere):
+    with pytest.raises(do.UserError, match="heat-1, heat-2 and final are audits"):
+        do.write_report(scored / "score", "report")
+    assert do.write_report(scored / "score/final", "report", baseline="Floor (audited)").is_file()
 
 
 def test_an_entry_names_the_version_that_scored_it(scored, elsewhere, monkeypatch):

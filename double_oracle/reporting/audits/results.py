@@ -167,9 +167,13 @@ def _titles(results: Sequence[Result]) -> dict[str, str]:
     titles = {}
     for name in dict.fromkeys(x.slot.name for x in results):
         title, *others = {x.slot.title for x in results if x.slot.name == name}
-        title = as_title(name.replace("-", " ")) if others else title
-        titles[name] = f"{title} (audited)" if title == _FLOOR else title
+        titles[name] = shown_title(as_title(name.replace("-", " ")) if others else title)
     return titles
+
+
+def shown_title(title: str) -> str:
+    """Returns a defence's title, set apart from the floor's row if it is the same."""
+    return f"{title} (audited)" if title == _FLOOR else title
 
 
 def _swept(point: Point) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from PIL import Image
 from double_oracle.base.errors import Caution, UserError
 from double_oracle.base.folders import Folder, claim
 from double_oracle.reporting import exports, formatting
-from double_oracle.reporting.audits.results import by_point
+from double_oracle.reporting.audits.results import by_point, shown_title
 from double_oracle.reporting.figures import drawing
 from double_oracle.reporting.html import page, tex
 from double_oracle.reporting.html.audit_sections import audit_blocks
@@ -156,8 +156,9 @@ def _audit_blocks(path: Path, plan: AuditPlan, baseline: str | None) -> Iterator
 def _name_of(given: str, plan: AuditPlan, path: Path) -> str:
     """Returns the name of the defence that has this title or name, in any letter case."""
     slots = [x for own in plan.slots.values() for x in own]
+    titles = [x.title for x in slots]
     for form in (str, lambda text: re.sub(r"[\s_-]+", "", text.lower())):
-        for names in ([x.title for x in slots], [x.name for x in slots]):
+        for names in (titles, [*map(shown_title, titles)], [x.name for x in slots]):
             if (wanted := form(given)) in (forms := [*map(form, names)]):
                 return slots[forms.index(wanted)].name
     known = "; ".join(dict.fromkeys(f"{x.title} ({x.name})" for x in slots))

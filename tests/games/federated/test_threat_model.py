@@ -160,8 +160,21 @@ def test_it_claims_no_f_that_a_rule_lacks():
 def test_it_names_the_imported_attacks():
     text = GAME.threat_model(GAME.floor()).description
     assert "The suite includes these imported attacks: sends_the_mean." in text
+    assert "sends_the_mean" in GAME.threat_model(GAME.floor()).facts["imported_attacks"]
     listed = Federated(audit_attacks=[attacks.IPM()])
-    assert "imported" not in listed.threat_model(GAME.floor()).description
+    assert "imported" not in repr(listed.threat_model(GAME.floor()))
+
+
+def test_the_setting_accounts_for_all_five_thousand_digits_and_for_momentum():
+    assert Federated(momentum=0.9).describe_setting() == (
+        "An episode is one federated training of 100 rounds. It trains an MLP with 32 hidden units "
+        "on MNIST digits pooled to 14 by 14 pixels, of which 3,600 examples are split iid among "
+        "the clients. In a round a client takes one SGD step on 32 examples, at a learning rate of "
+        "0.2. A client sends a running average of its updates, with a momentum of 0.9. The server "
+        "holds a root set of 100 examples. Another 300 are validation data, and held-out episodes "
+        "are measured on 1,000 test examples."
+    )
+    assert "momentum" not in Federated().describe_setting()
 
 
 def test_a_basic_search_does_not_claim_to_have_tried_the_imported_attacks(tmp_path):
