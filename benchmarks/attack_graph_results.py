@@ -132,6 +132,7 @@ def schemes(options):
                 f"--epochs={epochs}",
                 "--set=Experiment.patience=None",
                 "--set=DQN.steps=40000",
+                "--set=Experiment.suite=None",  # Only the epochs are used.
             )[0]
             for seed in SEEDS
         ]

@@ -130,7 +130,9 @@ def sweep(options):
     for spread in options.spreads:
         setting = f"--set=PointReacher.spread={spread}"
         own = {} if spread == 1 else {"suffix": f"-spread{100 * spread:.0f}"}
-        run, _ = run_of(options, ["fed_rl"], options.seeds[0], *[setting] * bool(own), **own)
+        # Only the epochs are used, so a run made for this part needs no suite.
+        flags = [setting, "--set=Experiment.suite=None"] * bool(own)
+        run, _ = run_of(options, ["fed_rl"], options.seeds[0], *flags, **own)
         game = run.experiment.game.held_out()
         pairings = {
             x: {DEFENDER: Always(tactic=x()), ATTACKER: game.passive()} for x in (Mean, FLTrust)
