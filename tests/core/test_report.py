@@ -164,3 +164,21 @@ def test_a_lone_measure_is_shown_unless_it_is_the_payoff(last, shown):
         Mock(opening=result, defences={"opening": result}, floor_result=None)
     )
     assert [row[0] for row in table.rows] == shown
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--seeds=2"],
+        ["--sweep=Experiment.patience=1,2"],
+        ["--seeds=2", "--set=Matrix.source=@RandomMatrix()", "--set=RandomMatrix.zero_sum=False"],
+    ],
+    ids=["seeds", "sweep", "general-sum"],
+)
+def test_a_study_of_an_exact_game_claims_no_intervals(tmp_path, capsys, flags):
+    assert main(["--config=matrix", *flags, f"--out={tmp_path / 'study'}", "--workers=1"]) == 0
+    printed = capsys.readouterr().out
+    assert main(["report", str(tmp_path / "study"), f"--out={tmp_path / 'report'}"]) == 0
+    texts = [x.read_text(encoding="utf-8") for x in tmp_path.glob("report/**/*.tex")]
+    assert texts
+    assert not [line for x in (printed, *texts) for line in x.splitlines() if "interval" in line]

@@ -26,7 +26,7 @@ from double_oracle.reporting.html.page import (
     Still,
 )
 from double_oracle.reporting.studies import study_tables
-from double_oracle.reporting.studies.results import Group, payoff_names
+from double_oracle.reporting.studies.results import Group, has_intervals, payoff_names
 from double_oracle.results.record import FinalEvaluation, Record, floor_attacker
 
 _MOST_STRATEGIES = 12
@@ -296,7 +296,8 @@ def _study_answer(groups: Sequence[Group], suffix: str = "") -> Iterator[Block]:
     if not any(group.finished for group in groups):
         yield Paragraph("No run has its answer yet. --resume ends them.", "warning")
         return
-    caption = "Dots are means, bars their 95% intervals, and ticks single runs."
+    bars = " bars their 95% intervals," * has_intervals(groups)
+    caption = f"Dots are means,{bars} and ticks single runs."
     opposed = [group for group in groups if group.finished and not group.general_sum]
     if general := [group for group in groups if group.general_sum]:
         yield Sheet(f"stability{suffix}", study_tables.stability(groups))

@@ -110,6 +110,18 @@ def payoff_names(groups: Sequence[Group]) -> str:
     return " or ".join(dict.fromkeys(group.records[0].payoff_name for group in groups))
 
 
+def has_intervals(groups: Sequence[Group]) -> bool:
+    """Whether any payoff is sampled, or exact results differ between the seeds."""
+    sampled = any(final.episodes for group in groups for final in group.finals)
+    cells = (
+        formatting.Digits.of(group.finished[0], Side.DEFENDER).estimate(x.estimate)
+        for group in groups
+        for name, x in group.means().items()
+        if name.endswith(("unattacked", "worst_case", "payoff", "gain"))
+    )
+    return sampled or any(map(formatting.has_interval, cells))
+
+
 def payoff_parts(groups: Sequence[Group]) -> list[str]:
     finals = (final for group in groups for final in group.finals)
     return list(dict.fromkeys(name for final in finals for name in final.payoff_parts))

@@ -7,7 +7,13 @@ from double_oracle.base.sides import Side
 from double_oracle.reporting import caveats, findings, formatting, parts, tables
 from double_oracle.reporting.formatting import Digits, Number
 from double_oracle.reporting.parts import Figures
-from double_oracle.reporting.studies.results import Group, figures_of, payoff_names, payoff_parts
+from double_oracle.reporting.studies.results import (
+    Group,
+    figures_of,
+    has_intervals,
+    payoff_names,
+    payoff_parts,
+)
 from double_oracle.reporting.table import SUITE, Table, with_parts
 from double_oracle.results.record import Estimate, Record, ThreatModel, floor_attacker
 
@@ -38,10 +44,10 @@ def answer(groups: Sequence[Group], *, narrow: bool = False) -> Table:
     if hostile:
         notes.append(findings.HOSTILE)
     names, counts = payoff_parts(groups), [len(group.finished) for group in groups]
-    if max(counts) > 1:
+    if max(counts) > 1 and has_intervals(groups):
         start = "The intervals are" if names and narrow else "Brackets hold 95% intervals"
         notes.append(f"{start} over the seeds.")
-    if 1 in counts:
+    if 1 in counts and has_intervals(groups):
         notes.append("A lone run's intervals cover only its episodes, not the luck of training.")
     if missing := sum(len(group.records) for group in groups) - sum(counts):
         notes.append(f"This leaves out {formatting.count(missing, 'unfinished run')}.")
@@ -139,9 +145,10 @@ def stability(groups: Sequence[Group]) -> Table:
             rows.append((*group.values, side, *_cells(group, group.finished[0], means, names)))
     if any(not final.stability for group in general for final in group.finals):
         notes.append("Runs that were saved without gains give their empirical game's payoffs.")
+    interval = " [95% interval]" * has_intervals(general)
     return Table(
         title="Both sides' payoffs in the equilibrium",
-        header=(*swept, "Side", "Payoff [95% interval]", "Gain [95% interval]"),
+        header=(*swept, "Side", f"Payoff{interval}", f"Gain{interval}"),
         rows=rows,
         figures=(len(swept) + 1, len(swept) + 2),
         note=" ".join(notes),
@@ -158,15 +165,15 @@ def by_run(groups: Sequence[Group]) -> Table:
         stop = record.final.stop_reason.replace("_", " ") if record.final else "unfinished"
         rows.append((*start, *cells, Number.of(len(record.history)), stop, _opponent(group)))
     swept = formatting.swept_names(groups[0].point)
-    note = "Brackets hold 95% intervals over that run's episodes."
-    if any(group.general_sum for group in groups):
-        note += f" {findings.HOSTILE}"
+    sampled = any(formatting.has_interval(cell) for row in rows for cell in row)
+    notes = ["Brackets hold 95% intervals over that run's episodes."] * sampled
+    notes += [findings.HOSTILE] * any(group.general_sum for group in groups)
     table = Table(
         title=f"Each run's held-out {payoff_names(groups)}",
         header=(*swept, "Seed", *headings.values(), "Epochs", "Stopped for", "Opponent"),
         rows=rows,
         figures=tuple(range(len(swept), len(swept) + len(headings) + 2)),
-        note=note,
+        note=" ".join(notes),
     )
     finals = [record.final for group in groups for record in group.records]
     return _with_suites(table, [x.suite if x else "" for x in finals])
