@@ -81,17 +81,18 @@ class Digits:
 
     def estimate(self, x: Estimate) -> Number:
         """Formats the mean and its interval, or only the mean if the interval is a point."""
-        if self._is_point(x):
+        if self.is_point(x):
             return Number.of(x, self._finer_for(abs(x.mean) * 10).number(x.mean))
         finer = self._finer_for((x.high - x.low) * 1000).number
         return Number.of(x, f"{finer(x.mean)} [{finer(x.low)}, {finer(x.high)}]")
 
     def brief(self, x: Estimate, sign: str = "") -> Number:
         """Formats the mean and the half width of its interval, which must be symmetric."""
-        margin = "" if self.exact and self._is_point(x) else f" ±{self.number(x.high - x.mean)}"
+        margin = "" if self.exact and self.is_point(x) else f" ±{self.number(x.high - x.mean)}"
         return Number.of(x, f"{self.number(x.mean, sign)}{margin}")
 
-    def _is_point(self, x: Estimate) -> bool:
+    def is_point(self, x: Estimate) -> bool:
+        """Whether the interval is only as wide as rounding makes it."""
         return x.high - x.low <= 1e-9 * self.size
 
     def _finer_for(self, size: float) -> "Digits":

@@ -80,7 +80,7 @@ def race(
             break
         with _opened(folder.path / stage.name, score, stage, defences, trust) as audits:
             failures += finish(stage, audits)
-            if failures and not audits.results:
+            if failures and stage is first and not audits.results:
                 raise failures[0]
             reached = [x for x in audits.defences if stage is first or _among(x, defences)]
             defences = []

@@ -87,7 +87,10 @@ class Manifest(Settings):
             elif (folder / "audit.json").is_file() or (folder / "plan.json").is_file():
                 problem = "it is an audit, which `audit --resume` continues"
             elif (folder / "score.json").is_file():
-                problem = "`score` wrote it. Its folders heat-1, heat-2 and final are audits"
+                problem = (
+                    "`score` wrote it, and `score --resume` continues it. "
+                    "It holds an audit for each stage that was reached, beginning with heat-1"
+                )
             elif is_unfinished(folder):
                 problem = "its command has saved nothing. If that was killed, give it again"
             raise UserError(f"{folder} is not a run folder: {problem}.")

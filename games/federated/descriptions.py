@@ -43,7 +43,8 @@ def family(attack: Attack) -> str:
 def setting(game: "Federated") -> str:
     task, rounds = game.task, f"An episode is one federated training of {game.rounds} rounds."
     momentum = (
-        f" A client sends a running average of its updates, with a momentum of {game.momentum:g}."
+        " An honest client sends a running average of its updates, "
+        f"with a momentum of {game.momentum:g}."
     ) * (game.momentum > 0)
     if not (isinstance(task, Classification) and isinstance(data := game.federation, Classifiers)):
         return rounds + momentum

@@ -100,6 +100,23 @@ def test_a_defence_that_fails_leaves_the_others_their_ranks(scored, elsewhere, m
     assert "The wall fell." in printed.err
 
 
+def test_a_defence_that_fails_alone_in_a_later_stage_does_so_too(
+    scored, elsewhere, monkeypatch, capsys
+):
+    def fail(height, game):
+        if height == 3 and Path("out/heat-2").exists():
+            raise do.UserError("The wall fell.")
+
+    monkeypatch.setattr(toy_walls, "EVENTS", [fail])
+    defences = "--defence=A=ToyWall(height=3)", "--defence=B=ToyWall(height=0.55)"
+    assert run("score", "--track=walls", *defences, "--out=out") == 2
+    assert [x.name for x in Path("out/entries").iterdir()] == ["b.json"]
+    assert "The wall fell." in capsys.readouterr().err
+    monkeypatch.setattr(toy_walls, "EVENTS", [])
+    assert run("score", "--resume=out") == 0
+    assert LeaderboardEntry.read(Path("out/entries/a.json")).stage == "final"
+
+
 def test_an_entry_warns_of_imported_attacks(scored, elsewhere, monkeypatch, capsys):
     plain = toy_walls.Walls.threat_model
     monkeypatch.setattr(
@@ -113,7 +130,7 @@ def test_an_entry_warns_of_imported_attacks(scored, elsewhere, monkeypatch, caps
 
 
 def test_a_report_of_a_score_points_to_its_audits(scored, elsewhere):
-    with pytest.raises(do.UserError, match="heat-1, heat-2 and final are audits"):
+    with pytest.raises(do.UserError, match="an audit for each stage that was reached"):
         do.write_report(scored / "score", "report")
     assert do.write_report(scored / "score/final", "report", baseline="Floor (audited)").is_file()
 

@@ -18,8 +18,12 @@ from double_oracle.cli import main
 from double_oracle.games.matrix import GameFile, Matrix
 from double_oracle.reporting import tables
 from double_oracle.reporting.exports import as_latex
+from double_oracle.reporting.figures.curves import Mark
 from double_oracle.reporting.formatting import Digits
+from double_oracle.reporting.html.sections import curve_charts
 from double_oracle.reporting.table import Table as TextTable
+from double_oracle.results.record import Estimate
+from double_oracle.store.study_plan import Point
 from double_oracle.strategies import BestResponse
 
 NAMES = ['<img src=x onerror="alert(1)">', "=1+1", r"[a]\input{b} 5% $&#_^~ --"]
@@ -182,3 +186,11 @@ def test_a_study_of_an_exact_game_claims_no_intervals(tmp_path, capsys, flags):
     texts = [x.read_text(encoding="utf-8") for x in tmp_path.glob("report/**/*.tex")]
     assert texts
     assert not [line for x in (printed, *texts) for line in x.splitlines() if "interval" in line]
+
+
+@pytest.mark.parametrize(("width", "has_bands"), [(4e-17, False), (0.01, True)])
+def test_rounding_alone_makes_no_band(width, has_bands):
+    value = Estimate(mean=-1 / 9, low=-1 / 9 - width, high=-1 / 9 + width)
+    marks = [Mark("A", Point.of(x, {"Experiment.epochs": str(x)}, [0]), value) for x in (1, 2)]
+    (chart,) = curve_charts(marks, ["Experiment.epochs"], "payoff", "generic-1", "over the seeds")
+    assert ("Bands" in chart.caption) == has_bands

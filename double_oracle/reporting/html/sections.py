@@ -245,7 +245,8 @@ def curve_charts(
     marks: Sequence[Mark], settings: Sequence[str], payoff_name: str, suite: str, intervals: str
 ) -> Iterator[Chart]:
     """Yields the charts of worst cases against each of these swept settings."""
-    has_bands = any(x.value.low < x.value.high for x in marks)
+    digits = Digits.fitting([0, *(x.value.mean for x in marks)])
+    has_bands = not all(digits.is_point(x.value) for x in marks)
     found = [chart for setting in settings for chart in curves.charts(marks, setting)]
     for number, chart in enumerate(found, start=1):
         name = marks[0].point.in_words(chart.setting)[0]

@@ -113,13 +113,12 @@ def payoff_names(groups: Sequence[Group]) -> str:
 def has_intervals(groups: Sequence[Group]) -> bool:
     """Whether any payoff is sampled, or exact results differ between the seeds."""
     sampled = any(final.episodes for group in groups for final in group.finals)
-    cells = (
-        formatting.Digits.of(group.finished[0], Side.DEFENDER).estimate(x.estimate)
+    return sampled or not all(
+        formatting.Digits.of(group.finished[0], Side.DEFENDER).is_point(x.estimate)
         for group in groups
         for name, x in group.means().items()
         if name.endswith(("unattacked", "worst_case", "payoff", "gain"))
     )
-    return sampled or any(map(formatting.has_interval, cells))
 
 
 def payoff_parts(groups: Sequence[Group]) -> list[str]:
