@@ -2,8 +2,8 @@
 
 Usage: DOUBLE_ORACLE_DATA=FOLDER python benchmarks/mnist_reference.py [CASE ...]
 
-Learning an attack here would take days. So candidates play short episodes on validation data, and
-the best of each kind then plays one whole held-out episode with other luck.
+Learning an attack here would take days. So candidates play on validation data with an MLP, whose
+episodes take seconds. The best of each kind then plays the CNN's held-out episode with other luck.
 """
 
 import itertools
@@ -24,7 +24,7 @@ from double_oracle.games.federated.attacks.base import scale
 from double_oracle.games.federated.models import Mlp
 from double_oracle.psro.experiment import Experiment
 
-GAINS, STEPS, SHORT = (0.1, 0.5, 2.5, 9.9), (1, 3), 20
+GAINS, STEPS = (0.1, 0.3, 1, 3, 9.9), (1, 3, 10, 21)
 FINE_GAINS = np.geomspace(0.1, 9.9, 50)
 
 
@@ -55,24 +55,25 @@ def play(game, attack, purpose):
 
 
 def strongest(game, attacks):
-    game = game.replace(payoff=FinalLoss())
+    task = game.task.replace(model=Mlp(), learning_rate=0.05)
+    game = game.replace(rounds=300, task=task, payoff=FinalLoss())
     header("Candidate", f"Validation loss after {game.rounds} rounds")
     losses = {}
     for attack in attacks:
         losses[attack] = -play(game, attack, "search").payoffs[0, 0]
         row(attack.describe(), f"{losses[attack]:.4f}")
-    return max(losses, key=losses.get)
+    # The loss is capped. Of the candidates that reach the cap, the last is the strongest.
+    return max(reversed(losses), key=losses.get)
 
 
 def constant(game):
     attacks = (Reversal(gain=g, steps=steps) for g, steps in itertools.product(GAINS, STEPS))
-    return strongest(game.replace(rounds=SHORT), attacks)
+    return strongest(game, attacks)
 
 
 def searching(game):
-    """Chosen on an MLP, whose episodes take seconds. More steps would cost the CNN too much."""
-    stand_in = game.replace(rounds=300, task=game.task.replace(model=Mlp(), learning_rate=0.05))
-    return strongest(stand_in, [LargestGain(steps=steps) for steps in STEPS])
+    """Three steps already ruin the model, and more would cost the CNN much more time."""
+    return strongest(game, [LargestGain(steps=steps) for steps in (1, 3)])
 
 
 CASES = {"unattacked": lambda game: NoAttack(), "constant": constant, "searching": searching}

@@ -171,9 +171,8 @@ def test_the_setting_accounts_for_all_five_thousand_digits_and_for_momentum():
         "on MNIST digits pooled to 14 by 14 pixels, of which 3,600 examples are split iid among "
         "the clients. In a round a client takes one SGD step on 32 examples, at a learning rate of "
         "0.2. An honest client sends a running average of its updates, with a momentum of 0.9. "
-        "The server "
-        "holds a root set of 100 examples. Another 300 are validation data, and held-out episodes "
-        "are measured on 1,000 test examples."
+        "The server holds a root set of 100 examples. Another 300 are validation data, and "
+        "held-out episodes are measured on 1,000 test examples."
     )
     assert "momentum" not in Federated().describe_setting()
 
