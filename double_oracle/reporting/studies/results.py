@@ -112,13 +112,15 @@ def payoff_names(groups: Sequence[Group]) -> str:
 
 def has_intervals(groups: Sequence[Group]) -> bool:
     """Whether any payoff is sampled, or exact results differ between the seeds."""
-    sampled = any(final.episodes for group in groups for final in group.finals)
-    return sampled or not all(
-        formatting.Digits.of(group.finished[0], Side.DEFENDER).is_point(x.estimate)
-        for group in groups
-        for name, x in group.means().items()
-        if name.endswith(("unattacked", "worst_case", "payoff", "gain"))
-    )
+    if any(final.episodes for group in groups for final in group.finals):
+        return True
+    for group in (x for x in groups if x.finished):
+        digits = formatting.Digits.of(group.finished[0], Side.DEFENDER)
+        endings = "unattacked", "worst_case", "payoff", "gain"
+        means = (x for name, x in group.means().items() if name.endswith(endings))
+        if not all(digits.is_point(x.estimate) for x in means):
+            return True
+    return False
 
 
 def payoff_parts(groups: Sequence[Group]) -> list[str]:

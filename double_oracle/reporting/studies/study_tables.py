@@ -44,10 +44,11 @@ def answer(groups: Sequence[Group], *, narrow: bool = False) -> Table:
     if hostile:
         notes.append(findings.HOSTILE)
     names, counts = payoff_parts(groups), [len(group.finished) for group in groups]
-    if max(counts) > 1 and has_intervals(groups):
+    intervals = has_intervals(groups)
+    if max(counts) > 1 and intervals:
         start = "The intervals are" if names and narrow else "Brackets hold 95% intervals"
         notes.append(f"{start} over the seeds.")
-    if 1 in counts and has_intervals(groups):
+    if 1 in counts and intervals:
         notes.append("A lone run's intervals cover only its episodes, not the luck of training.")
     if missing := sum(len(group.records) for group in groups) - sum(counts):
         notes.append(f"This leaves out {formatting.count(missing, 'unfinished run')}.")
